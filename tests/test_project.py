@@ -16,9 +16,9 @@ def imports_under(folder):
     for path in (ROOT / folder).rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
-                yield from ((path.name, alias.name) for alias in node.names)
+                yield from ((path, alias.name) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                yield path.name, node.module or ""
+                yield path, node.module or ""
 
 
 @pytest.mark.parametrize(
@@ -34,9 +34,9 @@ def test_imports_run_one_way(folder, barred):
     assert [(file, module) for file, module in imports_under(folder) if module.startswith(barred)] == []
 
 
-def test_numba_stays_in_one_module():
+def test_numba_stays_in_one_package():
     found = {file for folder in ("markov_gym", "agents") for file, module in imports_under(folder) if "numba" in module}
-    assert found == {"compiled.py"}
+    assert {file.parent for file in found} == {ROOT / "markov_gym/compiled"}
 
 
 def test_importing_loads_nothing_heavy():

@@ -11,7 +11,7 @@ from markov_agents.run import Run
 from markov_agents.task import Task
 from markov_agents.wrapping import Env
 from markov_gym.arrays import Array, Record, record
-from markov_gym.compiled import Pack, entry_point, pack
+from markov_gym.compiled import Pack, entry_point
 from markov_gym.envs.actions import read_index
 from markov_gym.streams import AGENT_STREAM, new_streams
 
@@ -116,7 +116,7 @@ class CompiledAgent(Agent, Generic[Memory]):
 
     @functools.cached_property
     def _mind(self) -> Pack:
-        return pack(Mind(self._memory, self._clock))
+        return Pack(Mind(self._memory, self._clock))
 
     @functools.cached_property
     def _act(self) -> Callable[..., Any]:

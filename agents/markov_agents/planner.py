@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markov_gym.arrays import Floats, Integers, Record, record
-from markov_gym.compiled import compiled, kernel
+from markov_gym.compiled import kernel, subroutine
 
 _ALMOST_ONE = 1 - 1e-8
 _ROUNDING = 1e-14
@@ -73,7 +73,7 @@ def improve(model: Model, plan: Plan, state: int) -> float:
     return float(top - plan.values[state])
 
 
-@compiled
+@subroutine
 def replan(model: Model, plan: Plan, tolerance: float, most_rounds: int) -> int:
     """Update `plan` until no Bellman residual exceeds `tolerance`, and return the number of evaluations made."""
     n = len(plan.best)

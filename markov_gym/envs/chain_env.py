@@ -9,7 +9,7 @@ import numpy as np
 from markov_gym.arrays import Array, record
 from markov_gym.chains import Chain, FiniteChain
 from markov_gym.checks import whole_number
-from markov_gym.compiled import entry_point, pack
+from markov_gym.compiled import Pack, entry_point
 from markov_gym.envs import METADATA
 from markov_gym.envs.actions import read_control, read_index
 from markov_gym.envs.common import NO_STATE, Played, Simulator, reset_needed
@@ -59,7 +59,7 @@ class ChainEnv(Simulator, gym.Env[int, Any]):
     def _start(self, position: dict[str, int], trace: Array) -> None:
         dynamics, self.move = dynamics_of(self.chain, self.reward_noise)
         self.walker = record(**position | {"stream": np.uint64(position["stream"])})
-        self.simulation = pack(Simulation(dynamics, self.walker, trace))
+        self.simulation = Pack(Simulation(dynamics, self.walker, trace))
         self._step = entry_point(stepper(self.move), self.simulation, 0 if self._n_actions else 0.0)
         self._reset = entry_point(reset, self.simulation)
         self._masks, self._lacks = _mask_lists(self.chain) if isinstance(self.chain, FiniteChain) else ([], [])

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 from markov_gym.arrays import Array, Flags, Floats, Integers
 from markov_gym.chains import Chain
 from markov_gym.checks import unknown_name, whole_number
-from markov_gym.compiled import entry_point, pack
+from markov_gym.compiled import Pack, entry_point
 from markov_gym.envs import METADATA
 from markov_gym.envs.actions import read_control, read_index
 from markov_gym.envs.batch import INVALID_ACTION, Batch, batch_stepper, restart_some
@@ -66,7 +66,7 @@ class ChainVectorEnv(Simulator, VectorEnv[Any, Any, Any]):
     def _compile(self) -> None:
         dynamics, move = dynamics_of(self.chain, self.reward_noise)
         self._masks, self._everyone = self._mask_table(), np.ones(self.num_envs, bool)
-        self._batch = pack(
+        self._batch = Pack(
             Batch(dynamics, self.walkers, min(self._time_limit, _NO_LIMIT), self._n_actions, self._masks)
         )
         actions = np.empty(0, np.int64 if self._n_actions else np.float64)

@@ -10,9 +10,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from markov_agents.adaptive import continuous, finite
-from markov_agents.adaptive.beliefs import Beliefs, new_beliefs, with_room
+from markov_agents.adaptive.beliefs import new_beliefs, with_room
 from markov_agents.adaptive.exploration import explore, new_explorer
-from markov_agents.adaptive.layers import TERMS, Follower, Layer, new_follower, new_layer, optimise
+from markov_agents.adaptive.layers import TERMS, new_follower, new_layer, optimise
 from markov_agents.adaptive.optimism import working_discount
 from markov_agents.adaptive.regression import GRID
 from markov_agents.adaptive.schedule import STALE, Memory, new_memory, observer
@@ -22,7 +22,7 @@ from markov_agents.loop import Kernels
 from markov_agents.task import Task
 from markov_agents.wrapping import Env
 from markov_gym.arrays import Array, Floats
-from markov_gym.compiled import compiled, kernel
+from markov_gym.compiled import Pack, compiled, kernel
 
 _MOST_ROUNDS, _SETTLED = 300, 1e-9
 
@@ -85,13 +85,14 @@ class Adaptive(CompiledAgent[Memory]):
             terms = np.zeros(len(beliefs.pairs), TERMS)
             terms["pay"], terms["keep"], terms["floor"] = beliefs.pairs["reward"], working_discount(beliefs), -math.inf
             layer.plan.values[:] = self.memory.explorer.optimism.layer.plan.values
-            _solve(beliefs, layer, follower, terms)
+            _solve(self._mind, Pack(layer), Pack(follower), terms)
         return layer.worth
 
 
 @compiled
-def _solve(beliefs: Beliefs, layer: Layer, follower: Follower, terms: Array) -> None:
+def _solve(mind: Pack, plan: Pack, workspace: Pack, terms: Array) -> None:
     """Large models are evaluated by sweeps, so go on until the values stand as well as the policy."""
+    beliefs, layer, follower = mind.value.memory.beliefs, plan.value, workspace.value
     for _ in range(_MOST_ROUNDS):
         optimise(beliefs, layer, follower, terms, beliefs.now.average, 1)
         least, most, size = math.inf, -math.inf, 1.0

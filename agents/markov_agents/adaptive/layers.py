@@ -61,8 +61,8 @@ def evaluate(beliefs: Beliefs, layer: Layer, follower: Follower, masses: Floats,
             total += masses[entry]
         follower.starts[n + node], follower.lengths[n + node] = start, length
         follower.totals[n + node] = max(total, 1.0) / _AT_ONCE
-    nodes, starts, lengths, spread, totals, rewards = follower
-    replan(Model(nodes, starts, lengths, rows.targets, masses, spread, totals, rewards), layer.plan, 0.0, 1)
+    moves = follower.starts, follower.lengths, rows.targets, masses
+    replan(Model(follower.nodes, *moves, follower.spread, follower.totals, follower.rewards), layer.plan, 0.0, 1)
 
 
 @kernel

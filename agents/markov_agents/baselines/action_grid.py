@@ -21,7 +21,7 @@ from markov_agents.task import Task
 from markov_agents.wrapping import Env
 from markov_gym.arrays import Array, Floats
 from markov_gym.checks import unknown_name, whole_number
-from markov_gym.compiled import kernel, pack
+from markov_gym.compiled import Pack, kernel
 from markov_gym.envs.actions import read_index
 
 _ROUNDING = 1e-6
@@ -98,7 +98,7 @@ class ActionGrid(Agent):
         if not (plain and isinstance(inner, CompiledAgent) and inner._can_fuse(run)):
             return super()._play(run, steps)
         inner._settle()
-        mind = pack(Mind(_Grid(inner.memory, len(self.controls) - 1), inner._clock))
+        mind = Pack(Mind(_Grid(inner.memory, len(self.controls) - 1), inner._clock))
         return inner._play_fused(run, steps, calls_of(_on_a_grid(inner.kernels), True), mind)
 
 

@@ -12,7 +12,7 @@ from markov_agents.loop import Kernels
 from markov_agents.planner import Model, Plan, new_plan, replan
 from markov_gym.arrays import Floats, Record
 from markov_gym.checks import number
-from markov_gym.compiled import kernel
+from markov_gym.compiled import compiled, kernel
 
 TOLERANCE = 1e-4
 """The Bellman residual that a plan may keep while learning, as a share of the range of rewards."""
@@ -21,6 +21,7 @@ MOST_ROUNDS = 16
 
 _TIES = 1e-9
 _LEAK = 0.01
+_replan = compiled(replan)
 
 
 class ModelBased(Baseline[Memory]):
@@ -55,7 +56,7 @@ class ModelBased(Baseline[Memory]):
         spread = np.where(tried, _LEAK * (self.working_discount is None) / np.maximum(counts.visits, 1), 1.0)
         plan = new_plan(self.task.n_states, self.n_pairs, self.working_discount)
         rows = counts.starts, counts.lengths, counts.targets, counts.tallies
-        replan(Model(first, *rows, spread, counts.visits + spread, rewards), plan, _TIES * width, 1000)
+        _replan(Model(first, *rows, spread, counts.visits + spread, rewards), plan, _TIES * width, 1000)
         worst = by_state(np.minimum, np.where(left_out, np.inf, plan.pair_values))
         return np.where(left_out, worst - width, plan.pair_values)
 

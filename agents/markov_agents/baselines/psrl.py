@@ -29,7 +29,7 @@ from markov_agents.task import Task
 from markov_agents.wrapping import Env
 from markov_gym.arrays import Record
 from markov_gym.checks import number, positive, unknown_name
-from markov_gym.compiled import compiled, kernel
+from markov_gym.compiled import kernel, subroutine
 from markov_gym.streams import below, normal, uniform
 
 _REWARD_MODELS = ("normal", "beta")
@@ -85,7 +85,7 @@ class PSRL(ModelBased[Episodic]):
         return _KERNELS
 
 
-@compiled
+@subroutine
 def _plan_for_a_draw(memory: Episodic) -> None:
     now, n = memory.now, len(memory.allowances)
     room = memory.counts.pool.used + n * (now.atoms + 1)

@@ -28,7 +28,7 @@ from markov_agents.task import Task
 from markov_agents.wrapping import Env
 from markov_gym.arrays import Floats, Integers
 from markov_gym.checks import flag, number, positive
-from markov_gym.compiled import compiled, kernel
+from markov_gym.compiled import kernel, subroutine
 
 
 class UCRL3(ModelBased[Episodic]):
@@ -88,7 +88,7 @@ class _Search(NamedTuple):
     identity: Integers
 
 
-@compiled
+@subroutine
 def _plan_optimistically(memory: Episodic) -> None:
     now, n, places, entries = memory.now, len(memory.allowances), len(memory.plan.values), memory.counts.pool.used
     bounds = np.empty(entries), np.empty(entries), np.empty(n), np.empty(places)

@@ -1,8 +1,4 @@
-"""All of the project's numba machinery.
-
-`kernel` marks a small function that is inlined into its callers, and `compiled` one that Python calls. `pack` and
-`entry_point` make such a call cheap enough to use at every step.
-"""
+"""The disk cache of compiled code, which is never stale."""
 
 import hashlib
 import inspect
@@ -10,61 +6,24 @@ import types
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache, NullCache
-from numba.experimental import structref
-from numba.extending import is_jitted, register_jitable
+from numba.extending import is_jitted
 
-_F = TypeVar("_F", bound=Callable[..., Any])
-_MACHINERY = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+_MACHINERY = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
 
 
-def kernel(function: _F) -> _F:
-    """Make `function` callable from compiled code, inlined and without reference counting.
-
-    Counting references to a tuple of arrays costs several times a learning step. In exchange a kernel cannot
-    allocate and must not return an array; it may call a `compiled` function that allocates and returns scalars.
-    Nothing checks bounds, so validate before calling.
-    """
-    return cast(_F, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(_stamped(function)))
-
-
-def compiled(function: _F) -> _F:
-    """Compile `function` on first use and cache it on disk. It may allocate, and releases the GIL."""
-    return _dispatcher(function, nogil=True)
-
-
-def compiled_step(function: _F) -> _F:
-    """As `compiled`, for a call so short that releasing the GIL would show."""
-    return _dispatcher(function, nogil=False)
-
-
-def _dispatcher(function: _F, nogil: bool) -> _F:
-    dispatcher = numba.njit(_stamped(function), nogil=nogil, _nrt=True, error_model="numpy", no_cfunc_wrapper=True)
-    dispatcher._cache = _ContentCache(function)
-    return cast(_F, dispatcher)
-
-
-def _stamped(function: Any) -> Any:
+def stamped(function: Any) -> Any:
     """Note the function's source now, while the file still holds what was imported."""
     source = Path(function.__code__.co_filename)
     function.source_digest = hashlib.sha256(source.read_bytes()).hexdigest() if source.is_file() else uuid.uuid4().hex
     return function
 
 
-def entry_point(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
-    """A compiled function's machine code for arguments typed like `examples`, skipping numba's dispatch.
-
-    Scalars are converted, but arrays and packs are not checked: pass only those of the examples' types.
-    """
-    signature = tuple(numba.typeof(example) for example in examples)
-    return cast(Callable[..., Any], cast(Any, function).compile(signature))
-
-
-class _ContentCache(NullCache):  # type: ignore[misc]
+class ContentCache(NullCache):  # type: ignore[misc]
     """A disk cache with one entry per version of everything that a function is compiled from.
 
     numba's own cache misses edits to callees in other files, and numbers the signatures of a function in a shared
@@ -133,34 +92,6 @@ def _layout(numba_types: Any) -> Iterator[str]:
     """Argument types with the names of their fields, which numba leaves out of a NamedTuple's."""
     for numba_type in numba_types:
         yield str(numba_type)
-        if isinstance(numba_type, _PackType):
-            yield from _layout(numba_type.field_dict.values())
-        elif isinstance(numba_type, numba.types.BaseTuple):
+        if isinstance(numba_type, numba.types.BaseTuple):
             yield repr((getattr(numba_type, "instance_class", None), getattr(numba_type, "fields", ())))
             yield from _layout(numba_type)
-
-
-@structref.register
-class _PackType(numba.types.StructRef):  # type: ignore[misc]
-    pass
-
-
-class Pack(structref.StructRefProxy):  # type: ignore[misc]
-    """A handle whose `value` compiled code can read at no cost, however many arrays it holds."""
-
-    value: Any
-
-
-structref.define_proxy(Pack, _PackType, ["value"])
-
-
-@compiled_step
-def _new_pack(value: Any) -> Pack:
-    return Pack(value)
-
-
-def pack(value: tuple[Any, ...]) -> Pack:
-    """A handle on a NamedTuple of arrays, records and scalars. The arrays and records are shared, not copied."""
-    handle = _new_pack(value)
-    handle.value = value  # also keeps records alive, which compiled code holds by bare pointer
-    return handle

@@ -1,0 +1,59 @@
+"""All of the project's numba machinery.
+
+`kernel` and `subroutine` mark functions that compiled code calls, and `compiled` one that Python calls. `Pack` and
+`entry_point` make such a call cheap enough to use at every step.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+from markov_gym.compiled.cache import ContentCache, stamped
+from markov_gym.compiled.linking import make_linkable
+from markov_gym.compiled.packs import Pack
+
+__all__ = ["Pack", "compiled", "compiled_step", "entry_point", "kernel", "subroutine"]
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def kernel(function: _F) -> _F:
+    """Make `function` callable from compiled code, inlined and without reference counting.
+
+    Counting references to arrays costs several times a learning step. In exchange a kernel cannot allocate and must
+    not return an array. Nothing checks bounds, so validate before calling.
+    """
+    make_linkable(stamped(function), inlined=True)
+    return function
+
+
+def subroutine(function: _F) -> _F:
+    """As `kernel`, but not inlined, and it may allocate. A kernel may call one that returns scalars."""
+    make_linkable(stamped(function), inlined=False)
+    return function
+
+
+def compiled(function: _F) -> _F:
+    """Compile `function` on first use and cache it on disk. It may allocate, and releases the GIL."""
+    return _dispatcher(function, nogil=True)
+
+
+def compiled_step(function: _F) -> _F:
+    """As `compiled`, for a call so short that releasing the GIL would show."""
+    return _dispatcher(function, nogil=False)
+
+
+def _dispatcher(function: _F, nogil: bool) -> _F:
+    dispatcher = numba.njit(stamped(function), nogil=nogil, _nrt=True, error_model="numpy", no_cfunc_wrapper=True)
+    dispatcher._cache = ContentCache(function)
+    return cast(_F, dispatcher)
+
+
+def entry_point(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
+    """A compiled function's machine code for arguments typed like `examples`, skipping numba's dispatch.
+
+    Scalars are converted, but arrays and packs are not checked: pass only those of the examples' types.
+    """
+    signature = tuple(numba.typeof(example) for example in examples)
+    return cast(Callable[..., Any], cast(Any, function).compile(signature))
