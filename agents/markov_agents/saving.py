@@ -2,11 +2,13 @@
 
 import collections
 import dataclasses
+import math
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 import markov_agents
 from markov_agents.agent import Agent
@@ -15,15 +17,20 @@ from markov_agents.wrapping import Env
 from markov_gym.archive import PathLike, read_archive, write_archive
 from markov_gym.arrays import Array, as_record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 is the same without the pool: every array is a member of the archive."""
 
+_POOLED_BYTES = 2**16
+"""Arrays up to this size share one member, since a member costs as much time as this many bytes do."""
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
 
 def save(agent: Agent, path: PathLike) -> None:
     encoder = _Encoder()
-    write_archive(path, "agent", FORMAT_VERSION, encoder.encode(agent, "agent"), encoder.arrays)
+    description = encoder.encode(agent, "agent")
+    description["pool"], members = _pooled(encoder.arrays)
+    write_archive(path, "agent", FORMAT_VERSION, description, members)
 
 
 def load(path: PathLike, env: Env | None = None, **functions: Callable[..., Any]) -> Agent:
@@ -46,7 +53,8 @@ def load(path: PathLike, env: Env | None = None, **functions: Callable[..., Any]
         raise ValueError("A saved agent keeps its Task. Pass load an env to learn on, or leave it out.")
     archive = read_archive(path, "agent", FORMAT_VERSION)
     try:
-        agent: Agent = _Decoder(archive.arrays, functions).decode({"agent": archive.description["agent"]})
+        arrays = _unpooled(archive.description.get("pool", {}), archive.arrays)
+        agent: Agent = _Decoder(arrays, functions).decode({"agent": archive.description["agent"]})
     except ValueError as error:
         raise ValueError(f"Cannot load {path}: {error}") from None
     except (KeyError, TypeError, AttributeError) as error:
@@ -54,6 +62,25 @@ def load(path: PathLike, env: Env | None = None, **functions: Callable[..., Any]
     if env is not None:
         agent.set_env(env)
     return agent
+
+
+def _pooled(arrays: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The type, shape and offset of each small array in the member "pool", and all the members to write."""
+    index, members, pool = {}, {}, bytearray()
+    for key, array in arrays.items():
+        if 0 < array.nbytes <= _POOLED_BYTES:
+            index[key] = [dtype_to_descr(array.dtype), array.shape, len(pool)]
+            pool += array.tobytes()
+        else:
+            members[key] = array
+    return index, members | {"pool": np.frombuffer(pool, np.uint8)}
+
+
+def _unpooled(index: dict[str, Any], members: dict[str, Array]) -> dict[str, Array]:
+    return members | {
+        key: np.frombuffer(members["pool"], descr_to_dtype(kind), math.prod(shape), offset).reshape(shape).copy()
+        for key, (kind, shape, offset) in index.items()
+    }
 
 
 class _Encoder:

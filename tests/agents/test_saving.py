@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from markov_agents import Agent, BetaAutomata, CostEstimation, Task, load
+from markov_agents.saving import FORMAT_VERSION
 from markov_gym.archive import read_archive, write_archive
 
 
@@ -41,9 +42,9 @@ def test_damaged_files_are_refused_by_name(saved):
 
 
 def test_foreign_and_newer_files_are_refused_by_name(saved):
-    archive = read_archive(saved, "agent", 1)
-    write_archive(saved, "agent", 2, archive.description, archive.arrays)
-    with pytest.raises(ValueError, match=r"agent\.npz is in agent format 2.*Upgrade"):
+    archive = read_archive(saved, "agent", FORMAT_VERSION)
+    write_archive(saved, "agent", 99, archive.description, archive.arrays)
+    with pytest.raises(ValueError, match=r"agent\.npz is in agent format 99.*Upgrade"):
         load(saved)
     gym.make("MarkovGym/Toymaker-v0").unwrapped.chain.save(saved)
     with pytest.raises(ValueError, match="holds a saved chain"):
@@ -56,9 +57,10 @@ def test_foreign_and_newer_files_are_refused_by_name(saved):
 def test_loading_imports_nothing_that_the_file_names(saved, tmp_path, monkeypatch):
     (tmp_path / "visitor.py").write_text("raise SystemExit('imported')")
     monkeypatch.syspath_prepend(tmp_path)
-    archive = read_archive(saved, "agent", 1)
+    archive = read_archive(saved, "agent", FORMAT_VERSION)
     renamed = json.dumps(archive.description).replace("markov_agents.beta_automata", "visitor")
-    write_archive(saved, "agent", 1, json.loads(renamed.replace("BetaAutomata", "Visitor")), archive.arrays)
+    description = json.loads(renamed.replace("BetaAutomata", "Visitor"))
+    write_archive(saved, "agent", FORMAT_VERSION, description, archive.arrays)
     with pytest.raises(ValueError, match="Import that class first"):
         load(saved)
 
@@ -110,3 +112,22 @@ def test_plain_attributes_survive_and_others_are_named(tmp_path):
     with pytest.raises(ValueError, match="'log' is of type object"):
         agent.save(tmp_path / "agent.npz")
     assert load(tmp_path / "agent.npz").things == agent.things
+
+
+def test_arrays_of_every_kind_and_size_survive(tmp_path):
+    padded = np.dtype([("flag", bool), ("row", float, (2, 3)), ("inner", [("count", np.int32)])], align=True)
+    agent = Hoarder(Task(2, 2))
+    agent.arrays = [
+        np.ones(3, padded),
+        np.arange(12).reshape(3, 4).T[::2],
+        np.zeros((0, 2)),
+        np.array(["", "état"]),
+        np.array(2.5, ">f4"),
+        np.array(["2020-01-01"], "datetime64[D]"),
+        np.arange(100_000.0),
+    ]
+    agent.save(tmp_path / "agent.npz")
+    for loaded, original in zip(load(tmp_path / "agent.npz").arrays, agent.arrays, strict=True):
+        assert loaded.flags.writeable
+        assert np.array_equal(loaded, original)
+        assert (loaded.dtype.itemsize, loaded.dtype.descr) == (original.dtype.itemsize, original.dtype.descr)
