@@ -9,6 +9,7 @@ from markov_agents.baselines.confidence import levels, mean_bonus, probability_b
 from markov_agents.baselines.imed_rl import divergence
 from markov_agents.baselines.psrl import draw_chain
 from markov_agents.planner import Model
+from markov_gym.compiled import compiled
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # the streams wrap around
 
@@ -113,3 +114,22 @@ def test_psrl_draws_from_the_posterior(reward_model, posterior):
     laws = [stats.beta(9 + 1 / 3, 3 + 2 / 3), stats.beta(1 / 3, 12 + 2 / 3), posterior]
     for sample, law in zip(np.transpose(draws), laws, strict=True):
         assert stats.kstest(sample, law.cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("prior", [1.0, 3.0])
+def test_psrl_draws_rows_of_many_states_from_the_same_posterior(prior):
+    n = 50
+    agent = PSRL(Task(n, 1, reward_range=(0, 1)), seed=0, transition_prior=prior)
+    for _ in range(2):
+        agent.observe(0, 0, 0.5, 7)
+    rows = np.zeros(n, int), np.zeros(n, int), np.zeros(33 * n, int), np.zeros(33 * n)
+    model, draw, draws = Model(agent.memory.pairs.first, *rows, *np.zeros((3, n))), compiled(draw_chain), []
+    for _ in range(2000):
+        draw(agent.memory, model)
+        entries = [slice(start, start + length) for start, length in zip(model.starts[:2], model.lengths, strict=False)]
+        tried, untried = (np.bincount(model.targets[row], model.weights[row], n) for row in entries)
+        draws.append([tried[7] / model.totals[0], untried[: n // 2].sum() / model.totals[1]])
+    laws = [stats.beta(2 + prior / n, prior - prior / n), stats.beta(prior / 2, prior / 2)]
+    inner = np.linspace(0.05, 0.95, 19)  # the last crumb of a row goes to one state, which shows only at 0 and 1
+    for sample, law in zip(np.transpose(draws), laws, strict=True):
+        assert np.abs((sample[:, None] <= inner).mean(axis=0) - law.cdf(inner)).max() < stats.kstwo.isf(1e-3, 2000)

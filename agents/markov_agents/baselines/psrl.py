@@ -12,7 +12,7 @@ Assumes that pairs are unrelated and, under the average criterion, that the chai
 
 Departures: the source's episodes have a fixed length, whereas these end when a pair's visits would double, or when
 `patience` runs out. Drawn mean rewards are clipped to the range of rewards. With many states the prior's share of a row
-goes to a few states picked at random for each draw, as in a Dirichlet process, so that a draw stays sparse.
+is drawn piece by piece, and the last 0.3% of the row goes to one state, so that a draw stays sparse.
 Where episodes can end under a discount, the end has a share of the prior like any state.
 """
 
@@ -35,6 +35,7 @@ from markov_gym.streams import below, normal, uniform
 _REWARD_MODELS = ("normal", "beta")
 _NEGLIGIBLE = -14.0
 """The logarithm of a weight too small to matter beside a row's others."""
+_CRUMB = 0.003
 
 
 class PSRL(ModelBased[Episodic]):
@@ -99,27 +100,40 @@ def _plan_for_a_draw(memory: Episodic) -> None:
 def draw_chain(memory: Episodic, model: Model) -> None:
     """Fill `model` from the posterior. A Dirichlet draw is a list of gamma draws, whose states may repeat."""
     now, counts, n_states, used = memory.now, memory.counts, len(memory.pairs.number), 0
+    listed = n_states if now.atoms == n_states else 0
     for pair in range(len(counts.visits)):
         model.starts[pair], total, seen = used, 0.0, counts.lengths[pair]
-        for place in range(-seen, now.atoms + now.expects_ends):
+        for place in range(-seen, listed + now.expects_ends):
             if place < 0:
                 entry = counts.starts[pair] + seen + place
                 target, shape = counts.targets[entry], counts.tallies[entry]
-            elif place == now.atoms:
-                target, shape = n_states, now.transition_prior / n_states
             else:
-                target = place if now.atoms == n_states else below(now, n_states)
-                shape = now.transition_prior / now.atoms
+                target, shape = place if place < listed else n_states, now.transition_prior / n_states
             weight = _gamma(now, shape)
             if weight > 0:
                 model.targets[used], model.weights[used] = target, weight
                 used, total = used + 1, total + weight
+        if not listed:
+            used, total = _break_stick(now, model, n_states, used, total)
         if total == 0:  # a prior so weak puts the whole row on one state
             model.targets[used], model.weights[used] = below(now, n_states), 1.0
             used, total = used + 1, 1.0
         model.lengths[pair], model.spread[pair], model.totals[pair] = used - model.starts[pair], 0.0, total
         share = _draw_reward(now, counts.visits[pair], counts.pair_rewards[pair])
         model.rewards[pair] = now.low + (now.high - now.low) * share
+
+
+@kernel
+def _break_stick(now: Record, model: Model, n_states: int, used: int, total: float) -> tuple[int, float]:
+    """Add the prior's share to a row, largest pieces mostly first (Sethuraman, 1994). Returns both new sums."""
+    rest, last = _gamma(now, now.transition_prior), used + now.atoms - 1
+    total += rest
+    while rest > 0:
+        share = uniform(now) if rest > _CRUMB * total and used < last else 0.0
+        kept = rest * (share if now.transition_prior == 1 else share ** (1 / now.transition_prior))
+        model.targets[used], model.weights[used] = below(now, n_states), rest - kept
+        used, rest = used + 1, kept
+    return used, total
 
 
 @kernel
