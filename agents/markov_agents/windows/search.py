@@ -188,13 +188,14 @@ def _invariant_measure(matrix: Floats, visits: Floats, weights: Floats) -> float
         for column in range(k):  # the trace of mixing makes the measure unique
             matrix[row, column] = matrix[row, column] / visits[row] + 1e-12 if visits[row] else 1 / k
     for last in range(k - 1, 0, -1):
-        leaving = 0.0
+        leaving, onward = 0.0, matrix[last]
         for column in range(last):
-            leaving += matrix[last, column]
+            leaving += onward[column]
         for row in range(last):
-            share = matrix[row, last] = matrix[row, last] / leaving
+            direct = matrix[row]
+            share = direct[last] = direct[last] / leaving
             for column in range(last):
-                matrix[row, column] += share * matrix[last, column]
+                direct[column] += share * onward[column]
     total = weights[0] = 1.0
     for state in range(1, k):
         weights[state] = 0.0

@@ -17,10 +17,12 @@ from markov_agents.windows.forcing import WindowAgent, choose_phase
 from markov_agents.wrapping import Env
 from markov_gym.arrays import Floats, Integers, Record
 from markov_gym.compiled import kernel
+from markov_gym.threads import one_thread
 
 MAX_STATES = 2000
 """The counts take 128 k² numbers."""
 _BINS = 128
+_DISTANCES = np.abs(np.arange(_BINS)[:, None] - np.arange(_BINS)).astype(np.float64)
 _GOLDEN = 0.6180339887498949
 _PSEUDO_COUNT = 0.01
 """Spread over each row, this makes every estimated policy ergodic."""
@@ -85,29 +87,33 @@ class StatewiseEstimation(WindowAgent[Counts]):
     def _default_radius(self, trials: int) -> float:
         return float(0.5 * (trials / self.task.n_states) ** -0.2)
 
+    @one_thread()
     def _plan(self) -> Floats:
         memory, k = self.memory, self.task.n_states
-        states, cells = np.arange(k), np.arange(_BINS)
-        reach = self.radius_after(int(memory.now.explored)) * _BINS
-        window = (np.abs(cells[:, None] - cells) <= reach).astype(np.float64)
-        counts = memory.moves.sum(axis=2) @ window
+        states, reach = np.arange(k), self.radius_after(int(memory.now.explored)) * _BINS
+        window = (reach >= _DISTANCES).astype(np.float64)
+        counts = (memory.moves @ np.ones(k + 1)) @ window
         rewards = (memory.rewards @ window) / np.maximum(counts, 1)
-        rewards[counts == 0] = rewards[counts > 0].min() if counts.any() else 0
+        tried = counts > 0
+        rewards[~tried] = rewards[tried].min() if tried.any() else 0
         average = self.task.discount is None
         discount = {None: 1.0, 1.0: _DISCOUNT_FOR_TOTAL}.get(self.task.discount, self.task.discount or 0.0)
         # Under the average criterion an end leads to a restart, and otherwise to nothing.
         after_end = average * (memory.restarts + 1 / k) / (memory.restarts.sum() + 1)
-        totals = counts + _PSEUDO_COUNT
+        totals, offers = counts + _PSEUDO_COUNT, np.where(tried, rewards, -np.inf)
+        pinned = np.eye(k) + average / k  # adding a constant to each entry pins the bias, and shifts all values alike
+        values = np.zeros(k + 1)
 
-        choice = np.where(counts.any(axis=1), np.where(counts > 0, rewards, -np.inf).argmax(axis=1), _BINS // 2)
+        choice = np.where(tried.any(axis=1), offers.argmax(axis=1), _BINS // 2)
         while True:
             moves = (window[choice][:, None] @ memory.moves)[:, 0]
             rows = (moves[:, :k] + moves[:, k:] * after_end + _PSEUDO_COUNT / k) / totals[states, choice, None]
-            # Adding a constant to each entry pins the bias, and shifts all values alike.
-            values = np.linalg.solve(np.eye(k) - discount * rows + average / k, rewards[states, choice])
-            ahead = (memory.moves @ np.append(values, after_end @ values)) @ window + _PSEUDO_COUNT * values.mean()
-            scores = np.where(counts > 0, rewards + discount * ahead / totals, -np.inf)
-            better = scores.max(axis=1) > scores[states, choice] + 1e-9 * np.abs(values).max()
+            values[:k] = solved = np.linalg.solve(pinned - discount * rows, rewards[states, choice])
+            values[k] = after_end @ solved
+            ahead = (memory.moves @ values) @ window + _PSEUDO_COUNT * solved.sum() / k
+            scores = offers + discount * ahead / totals
+            best = scores.argmax(axis=1)
+            better = scores[states, best] > scores[states, choice] + 1e-9 * np.abs(solved).max()
             if not better.any():
                 return (choice + 0.5) / _BINS
-            choice = np.where(better, scores.argmax(axis=1), choice)
+            choice = np.where(better, best, choice)
