@@ -1,5 +1,6 @@
 """Names for the array types that the project passes around."""
 
+import functools
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -23,8 +24,13 @@ def frozen(array: _A) -> _A:
 
 def record(**fields: Any) -> Record:
     """A record with these fields, each of the type of its first value."""
-    layout = np.dtype([(name, np.asarray(value).dtype) for name, value in fields.items()], align=True)
-    return as_record(np.array(tuple(fields.values()), layout))
+    values = tuple(fields.values())
+    return np.array([values], _record_type(tuple(fields), tuple(map(type, values))))[0]
+
+
+@functools.cache
+def _record_type(names: tuple[str, ...], kinds: tuple[type, ...]) -> np.dtype[Any]:
+    return np.dtype((np.record, np.dtype(list(zip(names, kinds, strict=True)), align=True)))
 
 
 def as_record(structured: Array) -> Record:

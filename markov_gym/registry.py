@@ -71,11 +71,16 @@ def _default_chain(problem: str) -> "Chain":
 
 def check_options(problem: str, names: Iterable[str], others: Iterable[str] = ()) -> None:
     """Refuse a name that is no option of an id's chain. `others` are the caller's own, to suggest as well."""
-    own = ["chain", *_TABLE_OPTIONS] if problem == "ControlledChain-v0" else []
-    known = [*inspect.signature(builder(problem)).parameters, "discount", *own]
+    known = _option_names(problem)
     for name in names:
         if name not in known:
             raise unknown_name(f"option of {problem}", name, [*known, *others])
+
+
+@functools.cache
+def _option_names(problem: str) -> tuple[str, ...]:
+    own = ["chain", *_TABLE_OPTIONS] if problem == "ControlledChain-v0" else []
+    return *inspect.signature(builder(problem)).parameters, "discount", *own
 
 
 def _built_chain(problem: str, options: dict[str, Any]) -> "Chain":

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import dataclasses
+import functools
 import inspect
 import secrets
 import time
@@ -56,18 +57,26 @@ class Agent(abc.ABC):
         overrides: dict[str, Any] = dict(options)
         seed = overrides.pop("seed", None)
         self.seed = secrets.randbits(32) if seed is None else whole_number("seed", seed)
-        self.task = dataclasses.replace(env if isinstance(env, Task) else Task.from_env(env), **overrides)
+        task = env if isinstance(env, Task) else Task.from_env(env)
+        self.task = dataclasses.replace(task, **overrides) if overrides else task
         if not (self.takes_continuous if self.task.continuous else self.takes_finite):
             kinds = ["finite actions", "a continuous control"]
             raise ValueError(
                 f"{type(self).__name__} needs {kinds[not self.task.continuous]}, but this problem has "
                 f"{kinds[self.task.continuous]}. Choose an agent for that kind, such as Adaptive."
             )
-        # Gymnasium seeds an env with the parent sequence, so the agent takes its children.
-        self.rng, self._predict_rng = map(np.random.default_rng, np.random.SeedSequence(self.seed).spawn(2))
         self._steps_learned = 0
         self._run = None if isinstance(env, Task) else Run(env)
         self._bookmark: dict[str, Any] = {"state": None, "position": None}
+
+    @functools.cached_property
+    def rng(self) -> np.random.Generator:
+        """The agent's own stream. Gymnasium seeds an env with the parent sequence, so the agent takes a child."""
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[0]))
+
+    @functools.cached_property
+    def _predict_rng(self) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[1]))
 
     @classmethod
     def option_names(cls) -> list[str]:

@@ -119,14 +119,14 @@ def leaks(sums: Floats) -> Flags:
 def normalise_rows(rows: sparse.csr_array, name_row: Callable[[int], str], advice: str = "") -> sparse.csr_array:
     """Scale each row of probabilities to sum to 1 in place and freeze it, or name the first that is no distribution."""
     if not rows.data.min(initial=0) >= 0:
-        rows.data[(rows.data < 0) & (rows.data > -ROUNDING)] = 0
+        if not (valid := rows.data > -ROUNDING).all():
+            entry = valid.argmin()
+            fault = "NaN" if np.isnan(rows.data[entry]) else f"negative ({rows.data[entry]:g})"
+            raise ValueError(
+                f"A probability of {name_row(row_of_entry(rows, entry))} is {fault}. Each must be a number from 0 to 1."
+            )
+        np.maximum(rows.data, 0, out=rows.data)
         rows.eliminate_zeros()
-    if not rows.data.min(initial=0) >= 0:
-        entry = (rows.data >= 0).argmin()
-        fault = "NaN" if np.isnan(rows.data[entry]) else f"negative ({rows.data[entry]:g})"
-        raise ValueError(
-            f"A probability of {name_row(row_of_entry(rows, entry))} is {fault}. Each must be a number from 0 to 1."
-        )
     sums = rows @ np.ones(rows.shape[1])
     if leaks(sums).any():
         row = int(leaks(sums).argmax())

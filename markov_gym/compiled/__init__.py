@@ -55,5 +55,7 @@ def entry_point(function: Callable[..., Any], *examples: Any) -> Callable[..., A
 
     Scalars are converted, but arrays and packs are not checked: pass only those of the examples' types.
     """
-    signature = tuple(numba.typeof(example) for example in examples)
-    return cast(Callable[..., Any], cast(Any, function).compile(signature))
+    signature = tuple(getattr(example, "_numba_type_", None) or numba.typeof(example) for example in examples)
+    dispatcher: Any = function
+    known = dispatcher.overloads.get(signature)
+    return cast(Callable[..., Any], known.entry_point if known else dispatcher.compile(signature))
