@@ -16,7 +16,7 @@ import markov_agents
 from markov_gym import FiniteChain, RecordRegret
 
 from .environments import python_with
-from .timing import Comparison, against_frozen_lake, best_seconds, stepping
+from .timing import Comparison, against_frozen_lake, best_seconds, stepping, tenfold
 
 STEPS = 20_000
 KINDS = {"finite": "MarkovGym/Garnet-v0", "masked": "MarkovGym/Inventory-v0", "continuous": "ControlledChain-v0"}
@@ -136,14 +136,27 @@ def sizes() -> Iterator[Comparison]:
         job = f"step, {n_states:,} states, {successors:,} successors"
         yield Comparison(job, "ours with 10 states, 2 successors", *best_seconds(large, small))
 
+    def started(n_states: int) -> Callable[[], object]:
+        chain = random_chain(n_states, 5)
+        return lambda: gym.make("ControlledChain-v0", chain=chain.with_discount(0.9)).reset(seed=0)  # with new tables
+
+    yield tenfold("The first make and reset of a chain: states", started(100_000), started(10_000))
+
+    def stepped(count: int) -> Callable[[], object]:
+        envs = gym.make_vec(KINDS["finite"], count)
+        envs.reset(seed=0)
+        return batch_stepping(envs, envs.action_space, 50)
+
+    yield tenfold("A vector env's step: envs", stepped(40_960), stepped(4096))
+
 
 def making_and_resetting(lake: dict[str, Any]) -> Iterator[Comparison]:
     makers = [lambda: gym.make(**lake), lambda: gym.make("FrozenLake-v1")]
-    yield Comparison("100 × gym.make", "FrozenLake-v1", *best_seconds(*(repeated(make, 100) for make in makers)))
+    yield Comparison("100 × gym.make", "FrozenLake-v1", *best_seconds(*(repeated(make, 100) for make in makers)), 2)
     envs = [make() for make in makers]
     yield Comparison("5,000 × reset", "FrozenLake-v1", *best_seconds(*(repeated(e.reset, 5000) for e in envs)), 2)
     seeded = [repeated(lambda env=env: env.reset(seed=1), 1000) for env in envs]
-    yield Comparison("1,000 × reset with a seed", "FrozenLake-v1", *best_seconds(*seeded))
+    yield Comparison("1,000 × reset with a seed", "FrozenLake-v1", *best_seconds(*seeded), 2)
     vectors = [lambda: gym.make_vec(num_envs=256, **lake), lambda: gym.make_vec("FrozenLake-v1", 256)]
     started = [lambda make=make: make().reset(seed=0) for make in vectors]
     yield Comparison("make_vec of 256, and reset", "FrozenLake-v1", *best_seconds(*started), 2)

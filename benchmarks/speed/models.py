@@ -7,6 +7,7 @@ disk, and the peers' do not, which is most of the time that a small one takes.
 
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +15,15 @@ import pandas as pd
 from quantecon.markov import DiscreteDP
 from scipy import sparse
 
-from benchmarks.speed.timing import Comparison, best_seconds
-from markov_gym import ContinuousChain, FiniteChain, make_chain, read_chain
+from benchmarks.speed.timing import Comparison, best_seconds, tenfold
+from markov_gym import ContinuousChain, FiniteChain, make_chain, read_chain, solve
 
 DISCOUNT = 0.95
 
 
 def comparisons() -> Iterator[Comparison]:
     for n_states in (10, 500):
-        yield _dense(n_states)
+        yield from _dense(n_states)
     for n_states in (10, 100_000):
         garnet = make_chain("MarkovGym/Garnet-v0", n_states=n_states, branching=5)
         yield _per_action(garnet)
@@ -31,6 +32,19 @@ def comparisons() -> Iterator[Comparison]:
             yield from _archives(garnet, Path(folder))
     for vectorized in (False, True):
         yield _continuous(1000, vectorized)
+    with tempfile.TemporaryDirectory() as folder:
+        yield from _archives(_ring(1000), Path(folder))
+        usual, large = (_jobs(scale, Path(folder, str(scale))) for scale in (1, 10))
+        yield from (tenfold(f"{job}: states", large[job], usual[job]) for job in usual)
+
+
+def _jobs(scale: int, folder: Path) -> dict[str, Callable[[], object]]:
+    garnet, ring = make_chain("MarkovGym/Garnet-v0", n_states=3000 * scale), _ring(100 * scale)
+    pairs = garnet.pair_states, garnet.pair_actions, garnet.transitions, garnet.rewards
+    jobs = {"Build, finite": partial(FiniteChain.from_pairs, *pairs), "Build, continuous": partial(_ring, 100 * scale)}
+    for chain, name in [(garnet, "finite.csv"), (garnet, "finite.npz"), (ring, "continuous.npz")]:
+        jobs |= {f"Save {name}": partial(chain.save, folder / name), f"Read {name}": partial(read_chain, folder / name)}
+    return jobs
 
 
 def _compare(
@@ -39,10 +53,17 @@ def _compare(
     return Comparison(job, peer, *best_seconds(ours, theirs, rounds=3), target)
 
 
-def _dense(n_states: int) -> Comparison:
+def _dense(n_states: int) -> Iterator[Comparison]:
     rng = np.random.default_rng(0)
     transitions, rewards = rng.dirichlet(np.ones(n_states), (n_states, 4)), rng.random((n_states, 4))
-    return _compare(
+    yield _compare(
+        f"Build {n_states:,} states from dense arrays, and solve",
+        "DiscreteDP (unchecked)",
+        lambda: solve(FiniteChain(transitions, rewards, discount=DISCOUNT)),
+        lambda: DiscreteDP(rewards, transitions, DISCOUNT).solve(),
+        2,
+    )
+    yield _compare(
         f"Build {n_states:,} states from dense arrays",
         "DiscreteDP (unchecked)",
         lambda: FiniteChain(transitions, rewards),
@@ -85,24 +106,36 @@ def _by_hand(path: Path) -> DiscreteDP:
     return DiscreteDP(rewards.to_numpy(), rows, DISCOUNT, *map(rewards.index.get_level_values, (0, 1)))
 
 
-def _archives(chain: FiniteChain, folder: Path) -> Iterator[Comparison]:
-    ours, theirs, size = folder / "ours.npz", folder / "theirs.npz", f"{chain.n_states:,} states as .npz"
+def _archives(chain: FiniteChain | ContinuousChain, folder: Path) -> Iterator[Comparison]:
+    ours, theirs = folder / "ours.npz", folder / "theirs.npz"
+    size = f"a {type(chain).__name__} of {chain.n_states:,} states as .npz"
+    both = sparse.block_diag([chain.transitions, sparse.csr_array(chain.rewards[None])], format="csr")
     yield _compare(
         f"Save {size}",
         "scipy save_npz (compresses)",
         lambda: chain.save(ours),
-        lambda: sparse.save_npz(theirs, chain.transitions),
+        lambda: sparse.save_npz(theirs, both),
         2,
     )
     yield _compare(f"Read {size}", "scipy load_npz", lambda: read_chain(ours), lambda: sparse.load_npz(theirs), 2)
 
 
-def _continuous(n_states: int, vectorized: bool) -> Comparison:
+def _ring_functions(n_states: int) -> tuple[Callable[..., dict[int, float]], Callable[..., float]]:
     def transition(state: int, v: float) -> dict[int, float]:
         return {(state - 1) % n_states: 0.7 * v, state: 0.7 * (1 - v), (state + 1) % n_states: 0.3}
 
     def reward(state: int, v: float) -> float:
         return -state / n_states - v * v
+
+    return transition, reward
+
+
+def _ring(n_states: int) -> ContinuousChain:
+    return ContinuousChain(n_states, *_ring_functions(n_states), vectorized=True)
+
+
+def _continuous(n_states: int, vectorized: bool) -> Comparison:
+    transition, reward = _ring_functions(n_states)
 
     def on_a_grid() -> DiscreteDP:
         """501 even controls, the fewest that follow this reward to within 1e-6."""

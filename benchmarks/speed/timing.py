@@ -1,6 +1,7 @@
 """Timing two ways of doing one job side by side."""
 
 import time
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -32,6 +33,21 @@ def seconds_of(job: Callable[[], object]) -> float:
     start = time.perf_counter()
     job()
     return time.perf_counter() - start
+
+
+def tenfold(job: str, large: Callable[[], object], usual: Callable[[], object]) -> Comparison:
+    """Compare a job with itself at a tenth of the size. A ratio of 0.1 is growth in proportion."""
+    seconds, memory = best_seconds(large, usual, rounds=1), _peak_bytes(large) / _peak_bytes(usual)
+    return Comparison(f"{job} × 10 (memory × {memory:.1f})", "ours at the usual size", *seconds)
+
+
+def _peak_bytes(job: Callable[[], object]) -> int:
+    tracemalloc.start()
+    try:
+        job()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def stepping(env: gym.Env, steps: int) -> Callable[[], None]:
