@@ -59,9 +59,21 @@ def score(model: Model, values: Floats, gain: Gain) -> Scores:
     return Scores(advantage, noise, *drifts(model, gain.rates, 2 * gain.noise, exact_ties=True))
 
 
+def largest(values: Floats) -> float:
+    """The greatest size of an entry, or NaN. On a short array, `argmax` takes a quarter of the time of `max`."""
+    sizes = np.abs(values)
+    return float(sizes[sizes.argmax()])
+
+
 def rounding(model: Model) -> float:
     """A bound on the relative rounding error in the sum over a row."""
     return (model.longest_row + 8) * EPSILON
+
+
+def discounted_floor(largest: float, rewards: Floats, horizon: float) -> float:
+    """How far the rounding of a model's own numbers can move values up to `largest`, earned from these rewards."""
+    cancelling = min(rewards[rewards.argmax()], -rewards[rewards.argmin()])
+    return float(4 * EPSILON * (largest + 2 * horizon * max(0, cancelling)))
 
 
 def drifts(model: Model, values: Floats, sizes: Floats, exact_ties: bool = False) -> tuple[Floats, Floats]:

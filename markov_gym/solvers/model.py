@@ -85,6 +85,14 @@ class Model:
         """What the next state's value is multiplied by."""
         return 1.0 if self.discount is None else self.discount
 
+    @property
+    def near_one(self) -> float:
+        """A discount whose optimum is a good start for the undiscounted model.
+
+        Without a discount, a poor policy can take 1e300 steps to leave some states.
+        """
+        return 1 - min(1e-5, 0.01 / self.n_states)
+
     @functools.cached_property
     def pair_states(self) -> Integers:
         return np.repeat(np.arange(self.n_states), np.diff(self.first_pair))
@@ -101,19 +109,31 @@ class Model:
         return sparse.csr_array((weights, targets.view(np.int32), first.view(np.int32)), shape)
 
     def paying(self, rewards: Floats) -> "Model":
-        return replace(self, rewards=frozen(rewards))
+        return Model(self.first_pair, self.rows, frozen(rewards), self.durations, self.discount)
 
     def following(self, policy: Integers) -> "Model":
         """The process of a policy: a model with one pair in each state."""
-        return self._keeping(policy, np.arange(self.n_states + 1, dtype=np.int32))
+        return self._keeping(policy, self._one_each)
+
+    def mixing(self, chances: Floats) -> "Model":
+        """The process of a random policy, which plays each pair with its chance."""
+        n = self.n_states
+        rows, rewards = Rows.empty(n, min(len(self.rows.weights), n * n) + 1), np.empty(n)
+        size = _mix(self.first_pair, self.rows, self.rewards, chances, np.zeros(n), rows, rewards)
+        rows = Rows(frozen(rows.first), frozen(rows.targets[:size]), frozen(rows.weights[:size]))
+        return Model(self._one_each, rows, frozen(rewards), self.durations, self.discount)
+
+    @functools.cached_property
+    def _one_each(self) -> Integers:
+        return frozen(np.arange(self.n_states + 1, dtype=np.int32))
 
     def restricted(self, kept: Flags) -> "Model":
         """The model with only some pairs, at least one in each state."""
-        return self._keeping(np.flatnonzero(kept), offsets(kept)[self.first_pair])
+        return self._keeping(np.flatnonzero(kept), frozen(offsets(kept)[self.first_pair]))
 
     def _keeping(self, pairs: Integers, first_pair: Integers) -> "Model":
-        rows = Rows.of(*gather(self.rows, pairs))
-        return Model(frozen(first_pair), rows, frozen(self.rewards[pairs]), self.durations, self.discount)
+        rows = Rows(*map(frozen, gather(self.rows, pairs)))
+        return Model(first_pair, rows, frozen(self.rewards[pairs]), self.durations, self.discount)
 
 
 def _unsigned(indices: Integers) -> Integers:
@@ -140,3 +160,25 @@ def gather(rows: Rows, chosen: Integers) -> tuple[Integers, Integers, Floats]:
             end += np.uint64(1)
         first[i + 1] = end
     return first, targets, weights
+
+
+@compiled
+def _mix(
+    first_pair: Integers, rows: Rows, rewards: Floats, chances: Floats, sums: Floats, mixed: Rows, paid: Floats
+) -> int:
+    """Fill `mixed` and `paid`, with no entry repeated or 0, and return the number of entries. `sums` is left at 0."""
+    end = np.uint32(0)
+    for state in range(len(paid)):
+        paid[state] = 0.0
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            if chances[pair] > 0:
+                paid[state] += chances[pair] * rewards[pair]
+                for entry in range(rows.first[pair], rows.first[pair + 1]):
+                    target, weight = rows.targets[entry], chances[pair] * rows.weights[entry]
+                    mixed.targets[end] = target
+                    end += np.uint32((sums[target] == 0) & (weight > 0))
+                    sums[target] += weight
+        mixed.first[state + 1] = end
+        for entry in range(mixed.first[state], mixed.first[state + 1]):
+            mixed.weights[entry], sums[mixed.targets[entry]] = sums[mixed.targets[entry]], 0.0
+    return int(end)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markov_gym.arrays import Flags, Floats, Integers
-from markov_gym.solvers.bellman import Gain, Scores, greedy, score, shaped
+from markov_gym.solvers.bellman import Gain, Scores, discounted_floor, greedy, score, shaped
 from markov_gym.solvers.equations import Equations, Experience
 from markov_gym.solvers.graph import end_components
 from markov_gym.solvers.long_run import LongRun
@@ -54,8 +54,8 @@ def policy_iteration(model: Model, policy: Integers, tolerance: float, experienc
     shortfall = np.abs(scores.advantage[policy]) + scores.noise[policy]
     coarse, correction, rewards = rough.values, fine.values, model.rewards[policy]
     if fine.long_run is None:
-        turnover = np.abs(coarse).max() + 2 * horizon * max(0, min(rewards.max(), -rewards.min()))
-        floor, error = 4 * EPSILON * turnover, horizon * max(excess.max(), shortfall.max())
+        floor = discounted_floor(np.abs(coarse).max(), rewards, horizon)
+        error = horizon * max(excess.max(), shortfall.max())
     elif model.discount == 1:
         floor = 4 * EPSILON * fine.long_run.total(np.abs(rewards)).max()
         error = horizon * max(excess.max(), 0) + fine.long_run.total(shortfall).max()

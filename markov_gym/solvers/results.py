@@ -16,6 +16,7 @@ class Optimum(NamedTuple):
         gain: Zero unless the criterion is the average.
         floor: The part of `error_bound` that is due to the rounding of the model's own numbers.
         resolution: How far an advantage may be off, beyond its own rounding.
+        unique: Whether it is known that no other pair ties with the policy's.
     """
 
     policy: Integers
@@ -25,6 +26,7 @@ class Optimum(NamedTuple):
     error_bound: float
     floor: float
     resolution: float
+    unique: bool = False
 
     @property
     def values(self) -> Floats:

@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from markov_gym.arrays import Floats, Integers
+from markov_gym.solvers import dense
 from markov_gym.solvers.backups import Backups
-from markov_gym.solvers.bellman import greedy, score
+from markov_gym.solvers.bellman import greedy, largest, score
 from markov_gym.solvers.equations import Experience
 from markov_gym.solvers.graph import end_components
 from markov_gym.solvers.linear_program import linear_program
 from markov_gym.solvers.model import EPSILON, SMALL, Model
 from markov_gym.solvers.policy_iteration import Improvement, policy_iteration
 from markov_gym.solvers.results import Diverges, Optimum
-from markov_gym.solvers.sweeps import look_ahead_iteration, modified_policy_iteration, value_iteration
+from markov_gym.solvers.sweeps import centred, look_ahead_iteration, modified_policy_iteration, value_iteration
 from markov_gym.solvers.total import Ends
 
 METHODS = ("policy_iteration", "value_iteration", "linear_program")
@@ -23,7 +24,7 @@ METHODS = ("policy_iteration", "value_iteration", "linear_program")
 def optimise(model: Model, method: str | None, tolerance: float) -> Optimum:
     """The optimum to within `tolerance`, or as near as floating point allows."""
     myopic = greedy(model.first_pair, model.rewards)
-    scale = float(np.abs(model.rewards[myopic]).max())
+    scale = largest(model.rewards[myopic])
     if scale > 1e30 or 0 < scale < 1e-30:  # a power of two changes no digit, and keeps products in range
         unit = math.ldexp(1, math.frexp(scale)[1] - 1)
         with np.errstate(over="ignore"):
@@ -31,32 +32,34 @@ def optimise(model: Model, method: str | None, tolerance: float) -> Optimum:
             optimum = optimise(rescaled, method, min(1e-6, tolerance / unit)).scaled(unit)
     else:
         tolerance *= min(1, scale) or 1  # tiny rewards deserve as many digits as others
-        optimum = _search(model, myopic, method, tolerance)
-        if model.factor == 1:
+        quick = dense.optimum(model, myopic, scale, tolerance) if method is None else None
+        optimum = quick or _search(model, myopic, method, tolerance)
+        if model.factor == 1 and not optimum.unique:
             optimum = _most_bias(model, optimum, tolerance)
-    if not (optimum.error_bound <= max(tolerance, 1e4 * optimum.floor) and np.isfinite(optimum.values).all()):
+    reach = largest(optimum.values)
+    if not (optimum.error_bound <= max(tolerance, 1e4 * optimum.floor) and math.isfinite(reach)):
         raise ValueError(
-            f"Floating point cannot resolve this chain: its values reach {np.abs(optimum.values).max():.3g}, and the "
+            f"Floating point cannot resolve this chain: its values reach {reach:.3g}, and the "
             f"error may be {optimum.error_bound:.3g}. Some states take too long to leave, or the rewards are too "
             "large. Use a lower discount, or raise tolerance=."
         )
     # 0.9999 is not quite what its float is. As far as the tolerance has room, cover the discount as it was written.
-    written = EPSILON * np.abs(optimum.values).max() / (1 - model.factor) if model.factor < 1 else 0
+    written = EPSILON * reach / (1 - model.factor) if model.factor < 1 else 0
     return optimum._replace(error_bound=max(optimum.error_bound, min(optimum.error_bound + written, tolerance)))
 
 
 def _search(model: Model, policy: Integers, method: str | None, tolerance: float) -> Optimum:
     """Start from the myopic `policy`. Sweeps may prove their own answer; policy iteration finishes any other."""
     experience, ends = Experience(), Ends(model) if model.discount == 1 else None
-    # Without a discount, a poor policy can take 1e300 steps to leave some states. So come near the optimum with one.
-    discounted = model if model.factor < 1 else replace(model, discount=1 - min(1e-5, 0.01 / model.n_states))
+    discounted = model if model.factor < 1 else replace(model, discount=model.near_one)
     if method == "linear_program":
         policy = linear_program(model, ends.restful if ends else None)
     elif method == "value_iteration":
         policy = value_iteration(Backups(model, tolerance, policy))
     elif method is None and model.n_states > SMALL:
         backups = Backups(model, tolerance, policy)
-        if ends is None and model.durations.all() and (optimum := modified_policy_iteration(backups)):
+        optimum = modified_policy_iteration(backups) if ends is None and model.durations.all() else None
+        if optimum and (optimum := centred(backups, optimum)):
             return optimum
         if discounted is not model:
             backups = Backups(discounted, tolerance / (1 - discounted.factor), policy)

@@ -14,8 +14,7 @@ from markov_gym.chains import Chain, FiniteChain
 from markov_gym.chains.validation import indices
 from markov_gym.checks import positive, unknown_name
 from markov_gym.solvers.choices import choices_of
-from markov_gym.solvers.equations import Experience
-from markov_gym.solvers.long_run import LongRun
+from markov_gym.solvers.earnings import Earnings
 from markov_gym.solvers.results import Diverges, Optimum
 from markov_gym.solvers.search import METHODS
 from markov_gym.solvers.text import state_table, worth_columns
@@ -94,7 +93,7 @@ class Solution:
             optimum = self._findings.optimum
             if self.chain.discount in (None, 1):
                 return optimum.gain.rates + 0.0
-            return LongRun(choices_of(self.chain).process(optimum.policy), Experience()).gain().rates
+            return Earnings(choices_of(self.chain).process(optimum.policy)).gain
 
         return self._findings.array("gain", build)
 

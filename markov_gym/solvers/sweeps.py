@@ -44,8 +44,12 @@ def modified_policy_iteration(backups: Backups) -> Optimum | None:
         if relaxed is None:
             return None
         backups.apply(relaxed[0])
-    optimum = backups.optimum()
-    if optimum is None or backups.model.discount is not None:
+    return backups.optimum()
+
+
+def centred(backups: Backups, optimum: Optimum) -> Optimum | None:
+    """What `modified_policy_iteration` found, with its bias in full. None if the process mixes slowly."""
+    if backups.model.discount is not None:
         return optimum
     # Groups of states that are all but closed could hide from these rewards, but not from irregular ones.
     values, irregular = optimum.fine, np.random.default_rng(0).random(len(optimum.fine))
