@@ -18,11 +18,12 @@ import cloudpickle
 import markov_agents
 from markov_agents import sb3_settings
 from markov_bench import sources
+from markov_bench.grids import Settings
 from markov_bench.models import with_criterion
 from markov_bench.running.jobs import Parcel
 from markov_bench.running.recipe import Recipe, fits
 from markov_bench.sources import OUR_PACKAGES, Snapshot, Source, Stamp
-from markov_bench.suite import AgentSpec, Settings
+from markov_bench.suite import AgentSpec
 from markov_gym.checks import unknown_name
 
 _SCORING = ("markov_bench.running.trial", "markov_bench.running.recipe")

@@ -17,14 +17,15 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from markov_bench import entrants, problems
+from markov_bench.grids import spelled
 from markov_bench.plan import Entry, Plan, Venue
 from markov_bench.results import Results
 from markov_bench.running.jobs import Executor, Failure, Verdict
-from markov_bench.running.measures import MEASURES
 from markov_bench.running.pool import LocalPool, usable_cores
+from markov_bench.running.record import MEASURES
 from markov_bench.sources import stamp_of
 from markov_bench.store import Store
-from markov_bench.suite import Suite, spelled
+from markov_bench.suite import Suite
 from markov_bench.suites import BUILT_IN, load_suite
 from markov_gym.archive import PathLike
 from markov_gym.checks import whole_number

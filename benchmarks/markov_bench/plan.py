@@ -12,11 +12,12 @@ from typing import Any, Literal, NamedTuple
 from markov_agents import AGENTS, sb3_settings
 from markov_bench import entrants, problems
 from markov_bench.entrants import Entrant
+from markov_bench.grids import Settings, spelled
 from markov_bench.running.jobs import Job, Parcel
 from markov_bench.running.measures import checkpoints_until
 from markov_bench.running.trial import Arena
 from markov_bench.sources import Stamp
-from markov_bench.suite import AgentSpec, Problem, Settings, Suite, seed_list, spelled
+from markov_bench.suite import AgentSpec, Problem, Suite, seed_list
 from markov_gym.checks import unknown_name
 
 _REFERENCE = AgentSpec("RandomAgent", label="RandomAgent")
@@ -136,19 +137,19 @@ class Plan:
         )
 
     def add_references(self) -> None:
+        """Random play on each problem, measured wherever any agent is."""
         entrant, seeds = self._entrant(_REFERENCE, {}), seed_list(self.suite.seeds)[:_REFERENCE_SEEDS]
         for venue in self.venues:
-            if budgets := [self._budget(entry.agent)[0] for entry in self.entries if entry.venue is venue]:
-                self.entries.append(
-                    Entry(venue, _REFERENCE, entrant, self._checkpoints(max(budgets)), seeds, "reference")
-                )
+            if budgets := {self._budget(entry.agent)[0] for entry in self.entries if entry.venue is venue}:
+                checkpoints = sorted({step for steps in budgets for step in self._checkpoints(steps)})
+                self.entries.append(Entry(venue, _REFERENCE, entrant, checkpoints, seeds, "reference"))
 
 
 def _venue(family: Problem, problem: Problem) -> Venue:
     with _about(str(problem.label)):
         arena = problems.arena_of(problem)
     key = _digest(repr((arena.chain.fingerprint, sorted(arena.env_options.items()), arena.episode_cap)))
-    names = {str(problem.label), family.title, family.label or family.title}
+    names = family.names_of(problem)
     return Venue(str(problem.label), names, arena, Parcel(key, pickle.dumps(arena)), problems.facts_of(problem, arena))
 
 

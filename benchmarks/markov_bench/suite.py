@@ -9,15 +9,14 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
+from markov_bench.grids import Settings, as_grid, grid, is_axis, label_of
 from markov_gym.checks import unknown_name, whole_number
 
-Settings: TypeAlias = Mapping[str, Any]
 Seeds: TypeAlias = int | Sequence[int]
 
 MAX_STEPS = 10**15
 MAX_SEEDS = 10**6
 TUNING_MEASURES = ("regret", "optimality_gap")
-_LISTS_BY_NATURE = ("terminal", "initial", "bounds", "reward_range")
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,14 @@ class Problem:
 
     def variants(self) -> list["Problem"]:
         """One labelled problem for each point of the grid."""
-        points = _labelled_grid(self.title, self.label, self.options)
-        return [dataclasses.replace(self, options=options, label=label) for label, options in points]
+        return [
+            dataclasses.replace(self, options=point, label=label_of(self.title, self.label, self.options, point))
+            for point in grid(self.options)
+        ]
+
+    def names_of(self, variant: "Problem") -> set[str]:
+        """What one of the `variants` can be called by: the id, the label of the grid, or its own."""
+        return {self.title, self.label or self.title, str(variant.label)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,8 +144,10 @@ class AgentSpec:
 
     def variants(self) -> list["AgentSpec"]:
         """One labelled agent for each point of the grid."""
-        points = _labelled_grid(self.title, self.label, self.settings)
-        return [dataclasses.replace(self, settings=settings, label=label) for label, settings in points]
+        return [
+            dataclasses.replace(self, settings=point, label=label_of(self.title, self.label, self.settings, point))
+            for point in grid(self.settings)
+        ]
 
 
 @dataclass(frozen=True)
@@ -188,74 +195,59 @@ class Suite:
         agents: Sequence[Any] = (),
         steps: int | None = None,
         seeds: Seeds | None = None,
+        options: Settings | None = None,
     ) -> Self:
-        """The suite with these in place of its own, for every agent. A name that it holds keeps its settings."""
-        chosen = self.agents
+        """The suite with these in place of its own, for every agent. A name that it holds keeps its settings.
+
+        `options` are given to each of `problems`. They make no grid: a list is one value.
+        """
+        chosen, kept = self.agents, self.problems
         if problems:  # the suite's agents were picked for other problems
             chosen = [dataclasses.replace(agent, optional=True) for agent in chosen]
         if agents:
-            chosen = [dataclasses.replace(agent, optional=False) for agent in _picked(chosen, agents, AgentSpec)]
-        kept = _picked(self.problems, problems, Problem) if problems else self.problems
+            chosen = [dataclasses.replace(agent, optional=False) for agent in _picked_agents(chosen, agents)]
         if problems:
-            names = {name for problem in kept for name in names_of(problem)}
-            chosen = [_restricted(agent, names) for agent in chosen]
+            picked = _picked_problems(self.problems, problems, options or {})
+            kept, chosen = [problem for problem, _ in picked], [_restricted(agent, picked) for agent in chosen]
         budget: dict[str, Any] = {key: new for key, new in [("steps", steps), ("seeds", seeds)] if new is not None}
         chosen = [dataclasses.replace(agent, **dict.fromkeys(budget)) for agent in chosen]
         description = "" if problems or agents or budget else self.description  # it may no longer be true
         return dataclasses.replace(self, problems=kept, agents=chosen, description=description, **budget)
 
 
-def names_of(problem: Problem) -> set[str]:
-    """What a problem can be called by: its id, its label, or the label of a point of its grid."""
-    return {problem.title, problem.label or problem.title, *(str(point.label) for point in problem.variants())}
-
-
 def seed_list(seeds: Seeds) -> Sequence[int]:
     return range(seeds) if isinstance(seeds, int) else seeds
 
 
-def grid(settings: Settings) -> list[dict[str, Any]]:
-    """Every combination of the values that are given as lists."""
-    axes = [value if _is_axis(name, value) else [value] for name, value in settings.items()]
-    return [dict(zip(settings, point, strict=True)) for point in itertools.product(*axes)]
-
-
-def spelled(settings: Settings) -> str:
-    """Settings as they would be typed in a call."""
-    return ", ".join(f"{name}={_spelled_value(value)}" for name, value in settings.items())
-
-
-def _spelled_value(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return f"{{{spelled(value)}}}"
-    return str(getattr(value, "__name__", value))
-
-
-def _is_axis(name: str, value: Any) -> bool:
-    if not isinstance(value, list | range):
-        return False
-    return name not in _LISTS_BY_NATURE or (bool(value) and all(isinstance(item, list | tuple) for item in value))
-
-
-def _labelled_grid(name: str, label: str | None, settings: Settings) -> list[tuple[str, Settings]]:
-    shown = [key for key, value in settings.items() if label is None or (_is_axis(key, value) and len(value) > 1)]
-    suffixes = [(spelled({key: point[key] for key in shown}), point) for point in grid(settings)]
-    return [(f"{label or name}({suffix})" if suffix else label or name, point) for suffix, point in suffixes]
-
-
-def _picked(own: Sequence[Any], asked: Sequence[Any], kind: Any) -> list[Any]:
-    picked: dict[int, Any] = {}
+def _picked_agents(own: Sequence[AgentSpec], asked: Sequence[Any]) -> list[AgentSpec]:
+    variants = [(agent, variant) for agent in own for variant in agent.variants()]
+    picked: dict[int, AgentSpec] = {}
     for wanted in asked:
-        held = [item for item in own if wanted in (item.title, item.label)]
-        held = held or [point for item in own for point in item.variants() if point.label == wanted]
-        picked |= {id(item): item for item in held or [wanted if isinstance(wanted, kind) else kind(wanted)]}
+        held = [variant for agent, variant in variants if wanted in (agent.title, agent.label, variant.label)]
+        for variant in held or (wanted if isinstance(wanted, AgentSpec) else AgentSpec(wanted)).variants():
+            picked[id(variant)] = variant
+    return [dataclasses.replace(variant, settings=as_grid(variant.settings)) for variant in picked.values()]
+
+
+def _picked_problems(own: Sequence[Problem], asked: Sequence[Any], options: Settings) -> list[tuple[Problem, set[str]]]:
+    """Each problem that is asked for, with `options`, and the names that the suite's agents know it by."""
+    variants = [(problem, variant) for problem in own for variant in problem.variants()]
+    picked: dict[tuple[int, str], tuple[Problem, set[str]]] = {}
+    fresh = [wanted if isinstance(wanted, Problem) else Problem(wanted) for wanted in asked]
+    for wanted, new in zip(asked, fresh, strict=True):
+        held = [pair for pair in variants if isinstance(wanted, str) and wanted in pair[0].names_of(pair[1])]
+        for problem, variant in held or [(new, variant) for variant in new.variants()]:
+            point = {**variant.options, **options}
+            label = label_of(problem.title, problem.label, problem.options, point, options)
+            changed = dataclasses.replace(variant, options=as_grid(point), label=label)
+            picked.setdefault((id(problem), label), (changed, set()))[1].update(problem.names_of(variant))
     return list(picked.values())
 
 
-def _restricted(agent: AgentSpec, names: set[str]) -> AgentSpec:
+def _restricted(agent: AgentSpec, picked: list[tuple[Problem, set[str]]]) -> AgentSpec:
     if agent.problems is None:
         return agent
-    left = [name for name in agent.problems if name in names]
+    left = [str(problem.label) for problem, names in picked if names.intersection(agent.problems)]
     return dataclasses.replace(agent, problems=left if left or agent.optional else None)
 
 
@@ -274,7 +266,7 @@ def _check_table(name: str, settings: Any) -> None:
     if not isinstance(settings, Mapping):
         raise ValueError(f"{name} must be a table of names and values, not {settings!r}.")
     for key, value in settings.items():
-        if _is_axis(key, value) and not value:
+        if is_axis(key, value) and not value:
             raise ValueError(f"The list of values for {key} is empty. Give at least one.")
 
 

@@ -84,6 +84,26 @@ def test_options_of_the_command_replace_the_suites_own():
         Plan(load_suite("quick").narrowed(problems=[TOY], agents=["SAC"]))
 
 
+def test_one_point_of_a_grid_keeps_its_lists_and_its_agents():
+    rivers = Problem("MarkovGym/RiverSwim-v0", {"n_states": [4, 5]}, label="River")
+    suite = Suite([rivers, TOY], [AgentSpec("PSRL", {"sizes": [[64, 64], [32]]}, problems=["River"]), "RandomAgent"])
+    [agent] = Plan(suite.narrowed(agents=["PSRL(sizes=[32])"])).agents
+    assert agent.settings == {"sizes": [32]}
+    for options, label in [
+        ({}, "River(n_states=5)"),
+        ({"discount": 0.5}, "River(n_states=5, discount=0.5)"),
+        ({"n_states": 7}, "River(n_states=7)"),
+    ]:
+        plan = Plan(suite.narrowed(["River(n_states=5)"], options=options))
+        assert [entry.venue.label for entry in plan.entries] == [label] * 3
+
+
+def test_random_play_is_measured_wherever_an_agent_is():
+    plan = Plan(Suite([TOY], ["PSRL", AgentSpec("QLearning", steps=100)], steps=30))
+    plan.add_references()
+    assert plan.entries[-1].checkpoints == [10, 20, 30, 50, 100]
+
+
 def test_without_sb3_built_in_suites_go_on_and_a_name_is_an_error(monkeypatch):
     monkeypatch.setitem(sys.modules, "stable_baselines3", None)
     plan = Plan(load_suite("quick"))
@@ -134,6 +154,7 @@ def test_editing_an_agent_its_helper_or_a_model_file_changes_the_key(project, ag
     [
         ("markov_agents.baselines.psrl", {"PSRL", "ActionGrid"}),
         ("markov_agents.sb3_settings", {"PPO"}),
+        ("markov_gym.compiled.packs", {"PSRL", "ActionGrid", "PPO", "RandomAgent"}),
         ("markov_gym.envs.dynamics", {"PSRL", "ActionGrid", "PPO", "RandomAgent"}),
         ("markov_gym.solvers.solution", {"PSRL", "ActionGrid", "PPO", "RandomAgent"}),
         ("markov_bench.report.page", set()),
