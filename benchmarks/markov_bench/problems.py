@@ -11,7 +11,7 @@ from scipy.sparse import csgraph
 
 import markov_gym
 from markov_bench.models import chain_named
-from markov_bench.running.measures import SHOWN_STATES
+from markov_bench.running.record import SHOWN_STATES
 from markov_bench.running.trial import Arena
 from markov_bench.suite import Problem
 from markov_gym import registry

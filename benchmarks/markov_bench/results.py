@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from markov_bench.running.measures import MEASURES
-from markov_bench.running.trial import Record
+from markov_bench.running.record import MEASURES, Record
 from markov_bench.store import Store
 from markov_gym.archive import PathLike
 from markov_gym.arrays import Array
@@ -90,7 +89,7 @@ class Results:
     @functools.cached_property
     def machines(self) -> list[dict[str, str]]:
         """The distinct hardware and versions that the runs were played on."""
-        records = (record for entry in self._entries("reported") for record in self._records(entry).values())
+        records = (record for own in self._reported_records.values() for record in own)
         return list({str(record.machine): record.machine for record in records}.values())
 
     def stand_in(self, problem: str, agent: str) -> str | None:
@@ -102,8 +101,11 @@ class Results:
         return np.array([record.policies[record.steps.index(step)] for record in self._reported(problem, agent)])
 
     def _reported(self, problem: str, agent: str) -> list[Record]:
-        entries = [e for e in self._entries("reported") if (e["problem"], e["agent"]) == (problem, agent)]
-        return [record for entry in entries for record in self._records(entry).values()]
+        return self._reported_records.get((problem, agent), [])
+
+    @functools.cached_property
+    def _reported_records(self) -> dict[tuple[str, str], list[Record]]:
+        return {(e["problem"], e["agent"]): list(self._records(e).values()) for e in self._entries("reported")}
 
     def _entries(self, role: str) -> list[dict[str, Any]]:
         problems, agents = ({label: i for i, label in enumerate(labels)} for labels in (self.problems, self.agents))

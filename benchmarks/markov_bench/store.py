@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from markov_bench.running.trial import Record
+from markov_bench.running.record import Record
 from markov_gym.archive import PathLike, atomic_file, read_archive, write_archive
 
 FORMAT_VERSION = 1

@@ -10,7 +10,8 @@ import markov_gym
 from markov_agents import BetaAutomata, RandomAgent
 from markov_bench import Problem
 from markov_bench.problems import arena_of, facts_of
-from markov_bench.running.measures import MEASURES, checkpoints_until
+from markov_bench.running.measures import checkpoints_until
+from markov_bench.running.record import MEASURES
 from markov_bench.running.trial import play
 from markov_gym import FiniteChain, evaluate, solve
 

@@ -115,7 +115,8 @@ def _summary(agent: "Agent", problem: str, chain: "Chain") -> str:
     import numpy as np
 
     from markov_bench.commands.columns import aligned
-    from markov_bench.running.measures import NO_ACTION, sketch_of
+    from markov_bench.running.measures import sketch_of
+    from markov_bench.running.record import NO_ACTION
     from markov_bench.running.trial import stand_in_of
     from markov_gym import FiniteChain, evaluate, solve
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markov_bench.results import Results
-from markov_bench.running.measures import NO_ACTION
+from markov_bench.running.record import NO_ACTION
 
 
 class Cell(NamedTuple):

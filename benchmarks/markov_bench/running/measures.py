@@ -7,18 +7,14 @@ from typing import Any
 import numpy as np
 
 from markov_bench.running.estimation import estimation_error
+from markov_bench.running.record import NO_ACTION, SHOWN_STATES
 from markov_gym.arrays import Array
 from markov_gym.chains import Chain, FiniteChain
 from markov_gym.envs.simulation import Trace
 from markov_gym.solvers import evaluate, solve
 
-MEASURES = ("regret", "realised_regret", "optimality_gap", "cpu_seconds", "f_T", "e_T", "estimation_error")
 WINDOW = 1000
 """Hara and Abe's T: f_T and e_T look at this many of the latest steps."""
-SHOWN_STATES = 64
-"""A run keeps its policy in this many states, for the report to draw."""
-NO_ACTION = -1
-"""Stands for a random policy with no favourite action."""
 
 _SMALL_POLICY_BYTES = 2**17
 

@@ -11,8 +11,9 @@ import numpy as np
 from markov_agents.agent import Agent, Options
 from markov_agents.wrapping import Env
 from markov_bench.running.measures import Score
+from markov_bench.running.record import Record
 from markov_bench.running.stopwatch import Stopwatch
-from markov_gym.arrays import Array, Floats
+from markov_gym.arrays import Array
 from markov_gym.chains import Chain
 from markov_gym.envs.chain_env import ChainEnv
 
@@ -29,16 +30,6 @@ class Arena(NamedTuple):
 
     def make_env(self) -> Env:
         return gym.make("ControlledChain-v0", self.episode_cap, chain=self.chain, **self.env_options)
-
-
-class Record(NamedTuple):
-    """A finished run. `measures[i]` and `policies[i]` are from step `steps[i]`."""
-
-    steps: list[int]
-    measures: Floats
-    policies: Array
-    stand_in: str | None
-    machine: dict[str, str]
 
 
 def play(arena: Arena, build: Callable[[Env, int], Any], seed: int, checkpoints: list[int]) -> Record:

@@ -15,7 +15,8 @@ from typing import IO, Any
 from markov_agents.agent import Agent
 from markov_bench.running.jobs import Failure, Job, Parcel, Verdict
 from markov_bench.running.recipe import Recipe, check_interface, fits
-from markov_bench.running.trial import Arena, Record, play
+from markov_bench.running.record import Record
+from markov_bench.running.trial import Arena, play
 from markov_gym.chains import FiniteChain
 
 _WARM_UP_STEPS = 128
