@@ -1,11 +1,13 @@
-"""`markov-gym list` and `markov-gym solve`."""
+"""`markov-gym list` and `markov-gym solve`, and the flags for a model that other commands share."""
 
 import csv
 import json
+import shlex
 from pathlib import Path
 
 import pytest
 
+from markov_bench import load_results
 from markov_bench.cli import main
 from markov_gym.registry import PROBLEMS
 
@@ -71,6 +73,30 @@ def test_train_reads_a_model_as_solve_does(run):
     assert "name it in --terminal" in run("train", "model.csv", *agent, status=2)
     printed = run("train", "model.csv", "--terminal", "home", "--discount", ".5", *agent)
     assert "cost discounted by 0.5" in printed and "Optimality gap: 0\n" in printed
+
+
+def test_bench_reads_a_model_as_solve_does(run):
+    words = "--problem model.csv --discount 0.5 --terminal home --agent QLearning --steps 500 --seeds 1 --out results"
+    run("bench", *words.split(), "--workers", "1")
+    results = load_results("results")
+    [facts] = results.problems.values()
+    assert (facts["criterion"], facts["optimal_policy"][:2]) == ("cost discounted by 0.5", [0, 0])
+    assert shlex.split(results.manifest["command"]) == ["markov-gym", "bench", "quick", *words.split()]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--discount 0.5", "apply to problems named with --problem"),
+        ("--problem model.csv", "name it in --terminal"),
+        ("--problem model.csv --terminal hom", "model.csv(terminal=['hom']): --terminal names 'hom'"),
+        ("--problem model.csv --outcome 1 --discount average", "(discount=average, outcome=1): "),
+        ("--problem MarkovGym/Forest-v0 --set fires=0", "Did you mean 'fire'"),
+        ("--problem MarkovGym/Forest-v0 --set fire=[0.1,0.2]", "(fire=[0.1, 0.2]): "),
+    ],
+)
+def test_bench_refuses_a_wrong_model_in_the_terms_of_its_flags(run, words, message):
+    assert message in run("bench", *words.split(), status=2)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 """`markov-gym bench` and `markov-gym report`."""
 
+import contextlib
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
+
+from markov_bench.commands import options
 
 if TYPE_CHECKING:
     from markov_bench.results import Results
@@ -15,17 +18,24 @@ def bench(
     suite: Annotated[str, Argument(help="A TOML file, or quick, papers, continuous or finite.")] = "quick",
     out: Annotated[Path, Option(metavar="DIR", help="The results folder. Runs in it are reused.")] = Path("results"),
     problem: Annotated[
-        list[str] | None, Option(help="An id or a model file, in place of the suite's. Repeatable.")
+        list[str] | None, Option(metavar="FILE_OR_ID", help="A problem, in place of the suite's. Repeatable.")
     ] = None,
+    discount: options.Discount = None,
+    terminal: options.Terminal = None,
+    outcome: options.Outcome = None,
+    parameters: options.Parameters = None,
     agent: Annotated[
-        list[str] | None, Option(help="A name or module:Class, in place of the suite's. Repeatable.")
+        list[str] | None, Option(metavar="NAME", help="A name or module:Class, in place of the suite's. Repeatable.")
     ] = None,
     steps: Annotated[float | None, Option(metavar="N", help="The steps of a run, for every agent.")] = None,
     seeds: Annotated[int | None, Option(metavar="N", help="How many seeds, for every agent.")] = None,
     workers: Annotated[int | None, Option(metavar="N", help="Local processes.  [default: one a core]")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler instead.")] = None,
 ) -> None:
-    """Run agents on problems, and write results and a report."""
+    """Run agents on problems, and write results and a report.
+
+    --discount, --terminal, --outcome and --set apply to each --problem.
+    """
     from rich.console import Console
 
     from markov_bench.experiment import conduct, origin_of
@@ -34,14 +44,29 @@ def bench(
 
     problems, agents = list(dict.fromkeys(problem or [])), list(dict.fromkeys(agent or []))
     length = None if steps is None else int(steps) if steps.is_integer() else steps
-    chosen = load_suite(suite).narrowed(problems, agents, length, seeds)  # type: ignore[arg-type]
-    given = [*(("problem", p) for p in problems), *(("agent", a) for a in agents), ("steps", length), ("seeds", seeds)]
-    words = [word for name, value in [*given, ("out", out)] if value is not None for word in (f"--{name}", str(value))]
-    origin = origin_of(suite, shlex.join(["markov-gym", "bench", suite, *words]))
-    results = conduct(chosen, Store(out), origin, workers, scheduler, Console(stderr=True))
+    changes = options.model_options(discount, terminal, outcome, parameters)
+    if changes and not problems:
+        raise ValueError(
+            "--discount, --terminal, --outcome and --set apply to problems named with --problem. "
+            "Name one, or give the options in the suite file."
+        )
+    chosen = load_suite(suite).narrowed(problems, agents, length, seeds, changes)  # type: ignore[arg-type]
+    model = {"problem": problems, "discount": discount, "terminal": terminal, "outcome": outcome, "set": parameters}
+    origin = origin_of(suite, _command(suite, model | {"agent": agents, "steps": length, "seeds": seeds, "out": out}))
+    with options.flags_in_errors() if problems else contextlib.nullcontext():
+        results = conduct(chosen, Store(out), origin, workers, scheduler, Console(stderr=True))
     _present(results)
     if results.failures:
         raise typer.Exit(1)
+
+
+def _command(suite: str, flags: dict[str, Any]) -> str:
+    """The command that gives the same results again."""
+    words = ["markov-gym", "bench", suite]
+    for name, given in flags.items():
+        for value in given if isinstance(given, list) else [given] * (given is not None):
+            words += [f"--{name}", str(value)]
+    return shlex.join(words)
 
 
 def report(folder: Annotated[Path, Argument(metavar="DIR", help="A folder that bench wrote.")]) -> None:

@@ -1,4 +1,4 @@
-"""The options by which `solve` and `train` name a model, and how their values are read."""
+"""The options by which `solve`, `train` and `bench` name a model, and how their values are read."""
 
 import ast
 import contextlib
@@ -31,7 +31,7 @@ def model_options(discount: Discount, terminal: Terminal, outcome: Outcome, para
     options = assignments("--set", parameters)
     if discount is not None:
         try:
-            options["discount"] = None if discount.lower() in ("average", "none") else float(discount)
+            options["discount"] = "average" if discount.lower() in ("average", "none") else float(discount)
         except ValueError:
             raise ValueError(f"--discount must be a number from 0 to 1, or 'average', not {discount!r}.") from None
     return options | {name: value for name, value in [("terminal", terminal), ("outcome", outcome)] if value}
@@ -58,10 +58,10 @@ def _value(text: str) -> Any:
 
 @contextlib.contextmanager
 def flags_in_errors() -> Iterator[None]:
-    """Where an error names Python's keywords, put the command's flags in their place."""
+    """Where an error names Python's keywords, put the command's flags in their place. Labels stay as they are."""
     try:
         yield
     except ValueError as error:
         message = str(error).replace("discount (or None, for the long-run average)", "--discount (unless 'average')")
         message = re.sub(r"\b(?:with_discount\(None\)|discount=None)", "--discount average", message)
-        raise ValueError(re.sub(r"\b(terminal|outcome|tolerance)=", r"--\1", message)) from None
+        raise ValueError(re.sub(r"\b(terminal|outcome|tolerance)=(?=[ ,:]|\.(?!\w))", r"--\1", message)) from None
