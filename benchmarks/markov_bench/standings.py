@@ -10,6 +10,7 @@ import pandas as pd
 from markov_bench import statistics
 from markov_bench.results import Results
 from markov_bench.statistics import Estimate, Pair
+from markov_gym.arrays import Floats
 
 SUMMARISED = ("regret", "optimality_gap", "cpu_seconds")
 
@@ -60,17 +61,26 @@ def leaderboards(results: Results) -> Iterator[Leaderboard]:
     for problem, rows in results.table.groupby("problem", sort=False):
         headline = results.problems[problem]["headline"]
         for step, agents in meeting_points(rows).items():
-            runs = {agent: rows[(rows.agent == agent) & (rows.step == step)].set_index("seed") for agent in agents}
-            places = statistics.rank_ranges({agent: own[headline] for agent, own in runs.items()})
-            standings = [
-                Standing(agent, places[agent], len(own), {m: _mean(own[m]) for m in SUMMARISED})
-                for agent, own in runs.items()
-            ]
+            at_step = rows[rows.step == step]
+            scores = {measure: _by_seed(at_step, measure) for measure in SUMMARISED}
+            places = statistics.rank_ranges({agent: scores[headline][agent] for agent in agents})
+            seeds, standings = at_step.agent.value_counts(), []
+            for agent in agents:
+                means = {measure: statistics.bootstrap_mean(_played(own[agent])) for measure, own in scores.items()}
+                standings.append(Standing(agent, places[agent], int(seeds[agent]), means))
             yield Leaderboard(problem, step, headline, sorted(standings, key=lambda row: row.measures[headline].value))
 
 
-def _mean(scores: pd.Series) -> Estimate:
-    return statistics.bootstrap_mean(scores.to_numpy())
+def _by_seed(rows: pd.DataFrame, measure: str) -> dict[str, Floats]:
+    """Each agent's scores at one step of one problem, lined up by seed, with NaN for a seed that it lacks."""
+    table = rows.pivot(index="agent", columns="seed", values=measure)
+    return dict(zip(table.index, table.to_numpy(), strict=True))
+
+
+def _played(scores: Floats) -> Floats:
+    """Without the seeds that an agent lacks. If that leaves none, the one NaN gives an estimate of NaN."""
+    known = scores[~np.isnan(scores)]
+    return known if len(known) else scores[:1]
 
 
 def overall(results: Results) -> Iterator[Overall]:
@@ -85,23 +95,24 @@ def overall(results: Results) -> Iterator[Overall]:
         for step, agents in meeting_points(rows).items():
             problems = [problem for problem in rows.problem.unique() if random_regret.get((problem, step), 0) > 0]
             if problems:
-                at_step = rows[rows.step == step].groupby(["agent", "problem"])
-                regret = {names: own.set_index("seed")["regret"] for names, own in at_step}
-                scores = {a: [regret[a, p] / random_regret[p, step] for p in problems] for a in agents}
+                regret = {p: _by_seed(own, "regret") for p, own in rows[rows.step == step].groupby("problem")}
+                scores = {a: [regret[p][a] / random_regret[p, step] for p in problems] for a in agents}
                 yield _compared(kind, problems, step, scores)
 
 
-def _compared(kind: str, problems: list[str], step: int, scores: dict[str, list[pd.Series]]) -> Overall:
-    means = {agent: statistics.interquartile_mean([s.to_numpy() for s in own]) for agent, own in scores.items()}
+def _compared(kind: str, problems: list[str], step: int, scores: dict[str, list[Floats]]) -> Overall:
+    played = {agent: list(map(_played, own)) for agent, own in scores.items()}
+    means = {agent: statistics.interquartile_mean(own) for agent, own in played.items()}
     chances, tested = {}, {}
-    for first, second in itertools.permutations(scores, 2):
+    for first, second in itertools.combinations(scores, 2):
         differences = list(map(statistics.paired_differences, scores[first], scores[second]))
         shared = min(map(len, differences))
         if shared:
-            chances[first, second] = statistics.probability_of_improvement(differences)
-        if shared >= statistics.FEWEST_SEEDS and first < second:
+            chances[first, second] = chance = statistics.probability_of_improvement(differences)
+            chances[second, first] = Estimate(1 - chance.value, 1 - chance.high, 1 - chance.low)
+        if shared >= statistics.FEWEST_SEEDS:
             tested[first, second] = np.concatenate(differences)
-    seeds = {agent: min(map(len, own)) for agent, own in scores.items()}
+    seeds = {agent: min(map(len, own)) for agent, own in played.items()}
     ranked = dict(sorted(means.items(), key=lambda item: item[1].value))
     return Overall(
         kind, problems, step, seeds, ranked, chances, statistics.supported_wins(tested, statistics.sign_test)

@@ -3,11 +3,10 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from markov_gym.arrays import Array, Floats
@@ -18,6 +17,8 @@ LEVEL = 0.95
 FEWEST_SEEDS = 5
 """With fewer shared seeds than this, no agent is called better than another."""
 _RESAMPLES = 2000
+_BLOCK = 2**19
+"""The most numbers that are resampled at once."""
 
 
 class Estimate(NamedTuple):
@@ -31,18 +32,31 @@ class Estimate(NamedTuple):
 def bootstrap_mean(samples: Floats) -> Estimate:
     """The mean over the first axis, which runs over seeds."""
     finite = np.isfinite(samples)
-    weights = _resampling_weights(len(samples))
-    means = weights @ np.where(finite, samples, 0)
+    counts, seeds = _resamples(len(samples)), len(samples)
+
+    def resampled(values: Floats) -> Floats:
+        return np.concatenate([counts[block] @ values / seeds for block in _blocks(seeds)])
+
+    means = resampled(np.where(finite, samples, 0.0))
     if not finite.all():
-        means = np.where(weights @ ~finite > 0, np.where(np.isnan(samples).any(axis=0), np.nan, np.inf), means)
-    return _with_interval(samples.mean(axis=0), means, len(samples))
+        means = np.where(resampled(1.0 - finite) > 0, np.where(np.isnan(samples).any(axis=0), np.nan, np.inf), means)
+    return _with_interval(samples.mean(axis=0), means, seeds)
 
 
-@functools.lru_cache(4)
-def _resampling_weights(seeds: int) -> Array:
-    random = np.random.default_rng(seeds)
-    counts = [np.bincount(random.integers(seeds, size=seeds), minlength=seeds) for _ in range(_RESAMPLES)]
-    return np.array(counts) / seeds
+@functools.lru_cache(64)
+def _resamples(seeds: int, stream: int = 0) -> Array:
+    """`[resample, seed]`: how often each seed is drawn. Streams are independent of each other."""
+    random, counts = np.random.default_rng([seeds, stream]), np.empty((_RESAMPLES, seeds), np.uint8)
+    for block in _blocks(seeds):
+        rows = counts[block]
+        draws = random.integers(seeds, size=rows.shape) + seeds * np.arange(len(rows))[:, None]
+        rows[:] = np.bincount(draws.ravel(), minlength=rows.size).reshape(rows.shape)
+    return counts
+
+
+def _blocks(width: int) -> Iterator[slice]:
+    rows = max(1, _BLOCK // width)
+    return (slice(start, start + rows) for start in range(0, _RESAMPLES, rows))
 
 
 def _with_interval(value: Any, resampled: Floats, seeds: int) -> Estimate:
@@ -56,24 +70,25 @@ def _with_interval(value: Any, resampled: Floats, seeds: int) -> Estimate:
 
 def interquartile_mean(problems: Sequence[Floats]) -> Estimate:
     """The mean of the middle half of all runs, each problem weighing the same, with seeds resampled within each."""
-    scores, random = np.concatenate(problems), np.random.default_rng(0)
-    shares = [np.full(len(runs), 1 / len(runs)) for runs in problems]
-    order = np.argsort(scores)
+    order = np.argsort(scores := np.concatenate(problems))
+    shares = np.concatenate([np.full(len(runs), 1 / len(runs) / len(problems)) for runs in problems])[order]
 
-    def middle(weights: Floats) -> float:
-        inside = np.diff(np.clip(np.cumsum(weights[order]) / len(problems), 0.25, 0.75), prepend=0.25)
-        return float(2 * inside[inside > 1e-12] @ scores[order][inside > 1e-12])
+    def middle(counts: Array) -> Floats:
+        inside = np.diff(np.clip(np.cumsum(counts[:, order] * shares, axis=1), 0.25, 0.75), prepend=0.25)
+        return np.asarray(2 * np.vecdot(inside, np.where(inside > 1e-12, scores[order], 0)))
 
-    draws = ([random.multinomial(len(share), share) * share for share in shares] for _ in range(_RESAMPLES))
-    resampled = np.array([middle(np.concatenate(draw)) for draw in draws])
-    return _with_interval(middle(np.concatenate(shares)), resampled, min(map(len, problems)))
+    draws = [_resamples(len(runs), stream) for stream, runs in enumerate(problems)]
+    resampled = [middle(np.hstack([counts[block] for counts in draws])) for block in _blocks(len(scores))]
+    value = float(middle(np.ones((1, len(scores))))[0])
+    return _with_interval(value, np.concatenate(resampled), min(map(len, problems)))
 
 
-def paired_differences(first: pd.Series, second: pd.Series) -> Floats:
-    """`first − second` on the seeds that both have. Equal scores, infinite ones too, differ by zero."""
-    ours, theirs = (scores.to_numpy() for scores in first.align(second, join="inner"))
+def paired_differences(first: Floats, second: Floats) -> Floats:
+    """`first − second` on the seeds where neither is NaN. Equal scores, infinite ones too, differ by zero."""
     with np.errstate(invalid="ignore"):
-        return np.where(np.isclose(ours, theirs, rtol=1e-9, atol=0), 0.0, ours - theirs)
+        differences = first - second
+    differences[(first == second) | (np.abs(differences) < 1e-9 * np.abs(second))] = 0
+    return differences[~np.isnan(differences)]
 
 
 def probability_of_improvement(problems: Sequence[Floats]) -> Estimate:
@@ -81,15 +96,16 @@ def probability_of_improvement(problems: Sequence[Floats]) -> Estimate:
 
     The interval is Wilson's, which unlike a bootstrap does not shrink to a point when a few seeds all agree.
     """
-    chance = float(np.mean([np.mean((1 - np.sign(differences)) / 2) for differences in problems]))
+    chance = float(1 - sum(np.sign(gaps).sum() / len(gaps) for gaps in problems) / len(problems)) / 2
     pairs = len(problems) ** 2 / sum(1 / len(differences) for differences in problems)
     shift = special.ndtri((1 + LEVEL) / 2) ** 2 / pairs
     radius = math.sqrt(shift * chance * (1 - chance) + shift**2 / 4)
-    return Estimate(chance, *((chance + shift / 2 + side * radius) / (1 + shift) for side in (-1, 1)))
+    low, high = ((chance + shift / 2 + side * radius) / (1 + shift) for side in (-1, 1))
+    return Estimate(chance, 0.0 if chance == 0 else low, 1.0 if chance == 1 else high)  # not 0 plus rounding
 
 
-def rank_ranges(scores: Mapping[str, pd.Series]) -> dict[str, tuple[int, int]]:
-    """The best and worst place that each agent could hold by paired t-tests, given its scores by seed."""
+def rank_ranges(scores: Mapping[str, Floats]) -> dict[str, tuple[int, int]]:
+    """The best and worst place that each agent could hold by paired t-tests, from its scores by seed, or NaN."""
     pairs = {(a, b): paired_differences(scores[a], scores[b]) for a, b in itertools.combinations(scores, 2)}
     wins = supported_wins({pair: gaps for pair, gaps in pairs.items() if len(gaps) >= FEWEST_SEEDS}, t_test)
     return {

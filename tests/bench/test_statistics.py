@@ -1,10 +1,13 @@
+import tracemalloc
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 from markov_bench import statistics
-from markov_bench.standings import meeting_points
+from markov_bench.standings import leaderboards, meeting_points
 
 
 def test_intervals_cover_the_true_mean_with_few_seeds():
@@ -39,15 +42,55 @@ def test_the_tests_and_the_probability_of_improvement_agree_with_scipy():
 
 def test_equal_agents_are_seldom_ranked():
     random = np.random.default_rng(3)
-    trials = ({name: pd.Series(random.exponential(size=8)) for name in "abcd"} for _ in range(200))
+    trials = ({name: random.exponential(size=8) for name in "abcd"} for _ in range(200))
     assert sum(set(statistics.rank_ranges(scores).values()) != {(1, 4)} for scores in trials) <= 15
 
 
 def test_ranks_use_the_pairing_and_need_five_seeds():
-    luck = pd.Series(np.random.default_rng(4).normal(size=6) * 100)
-    scores = {"good": luck, "twin": luck[::-1], "bad": luck + 1, "hopeless": luck + np.inf}
+    luck = np.random.default_rng(4).normal(size=6) * 100
+    scores = {"good": luck, "twin": luck.copy(), "bad": luck + 1, "hopeless": luck + np.inf}
     assert statistics.rank_ranges(scores) == {"good": (1, 2), "twin": (1, 2), "bad": (3, 3), "hopeless": (4, 4)}
     assert set(statistics.rank_ranges({name: own[:4] for name, own in scores.items()}).values()) == {(1, 4)}
+
+
+def test_a_leaderboard_pairs_runs_by_seed_whatever_their_order_and_number():
+    luck = np.random.default_rng(5).normal(size=8) * 100
+    runs = {"all": (range(8), 0), "some": (range(7, 1, -1), 1), "few": (range(4), 2)}
+    rows = [("p", agent, seed, 10, luck[seed] + extra) for agent, (seeds, extra) in runs.items() for seed in seeds]
+    table = pd.DataFrame(rows, columns=["problem", "agent", "seed", "step", "regret"])
+    table = table.assign(optimality_gap=np.nan, cpu_seconds=1.0)
+    [board] = leaderboards(SimpleNamespace(table=table, problems={"p": {"headline": "regret"}}))
+    assert {row.agent: (row.places, row.seeds, row.measures["regret"].value) for row in board.rows} == {
+        "all": ((1, 2), 8, pytest.approx(luck.mean())),
+        "some": ((2, 3), 6, pytest.approx(luck[2:].mean() + 1)),
+        "few": ((1, 3), 4, pytest.approx(luck[:4].mean() + 2)),
+    }
+
+
+def test_a_clean_sweep_has_an_interval_that_ends_exactly_at_certainty():
+    for seeds in range(1, 40):
+        assert statistics.probability_of_improvement([np.ones(seeds)]).low == 0
+        assert statistics.probability_of_improvement([-np.ones(seeds)]).high == 1
+
+
+def test_many_seeds_get_the_normal_interval_in_little_memory():
+    samples = np.random.default_rng(6).normal(size=5000)
+    tracemalloc.start()
+    value, low, high = statistics.bootstrap_mean(samples)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (value - low, high - value) == pytest.approx([1.96 * stats.sem(samples)] * 2, rel=0.1)
+    assert peak < 30e6
+
+
+def test_the_interquartile_interval_agrees_with_scipys_stratified_bootstrap():
+    problems = list(np.random.default_rng(7).exponential(size=(3, 100)))
+
+    def trimmed(*runs, axis):
+        return stats.trim_mean(np.concatenate(runs, axis), 0.25, axis)
+
+    expected = stats.bootstrap(problems, trimmed, method="percentile", rng=0).confidence_interval
+    assert statistics.interquartile_mean(problems)[1:] == pytest.approx(tuple(expected), abs=0.015)
 
 
 def test_agents_meet_only_at_steps_that_all_have():
