@@ -105,6 +105,7 @@ def _picture(
     """The figure, unless the suite was narrowed to leave it no curve."""
     from markov_bench.report import figures
     from markov_bench.report.sections import Picture
+    from markov_bench.report.styles import styles_of
 
     table = results.table
     rows = table[table.problem.isin(problems) & table.agent.str.startswith(agent_prefix) & (table.step >= 100)]
@@ -112,8 +113,9 @@ def _picture(
     if rows.empty:
         return
     figure, axes = figures.new_figure("Steps", _AXES[measure])
+    styles = styles_of(results)
     for agent, own in rows.groupby("agent", sort=False):
-        figures.draw_curve(axes, own, measure, figures.styles_of(results)[agent])
+        figures.draw_curve(axes, own, measure, styles[agent])
     figures.set_log_axis(axes, "x")
     if measure == "f_T":
         axes.set_ylim(0.3, 1.02)

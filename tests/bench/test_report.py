@@ -7,13 +7,16 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+from types import SimpleNamespace
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
 
-from markov_bench import AgentSpec, Problem, Suite, load_results, run_suite
+from markov_bench import AgentSpec, Problem, Suite, load_results, load_suite, run_suite
 from markov_bench.report import tables
+from markov_bench.report.latex import as_latex
 from markov_bench.report.styles import styles_of
 from markov_bench.statistics import Estimate
 from markov_bench.store import Store
@@ -73,6 +76,50 @@ def test_each_agent_has_one_colour_throughout(folder):
     assert len(set(colours.values())) == 3
     for figure in folder.glob("figures/*.svg"):
         assert colours[MARKUP] in figure.read_text(encoding="utf-8")
+
+
+def test_the_agents_of_the_largest_suite_all_differ_in_colour():
+    agents = [variant.label for agent in load_suite("finite").agents for variant in agent.variants()]
+    entries = [{"agent": agent, "problem": "p", "role": "reported"} for agent in agents]
+    results = SimpleNamespace(manifest={"entries": entries}, agents={key: {"sb3": False} for key in agents})
+    assert len({style.colour for style in styles_of(results).values()}) == len(agents)
+
+
+def test_a_figures_legend_is_inside_its_file_and_outside_the_pages_view(folder):
+    def labels_in_view(svg):
+        root = ElementTree.fromstring(svg)
+        height = float(root.get("viewBox").split()[3])
+        texts = [text for text in root.findall(".//{*}text") if text.text in (MARKUP, FORMULA, MATHS)]
+        return [0 < float(text.get("y")) < height for text in texts]
+
+    [figure] = folder.glob("figures/*-cpu.svg")
+    assert labels_in_view(figure.read_bytes()) == [True] * 3
+    last_image = re.findall(r"base64,([^\"]*)", (folder / "report.html").read_text(encoding="utf-8"))[-1]
+    assert labels_in_view(base64.b64decode(last_image)) == [False] * 3
+
+
+@pytest.mark.skipif(shutil.which("pdflatex") is None, reason="LaTeX is not installed")
+@pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
+def test_the_latex_tables_compile_and_fit_the_page(folder, tmp_path, packages):
+    labels = [r"_ % & # $ { } ~ ^ \ < > | [ ] *", "[é] e\u0301 ü ß – — ± ∞ ≤", "*α β γ ε λ Δ Ω Α", "--- ?` \"q\" 'q'"]
+    awkward = tables.Table(" ".join(labels), ["Agent", "Score"], [[label, "1"] for label in labels])
+    long, wide = awkward._replace(rows=awkward.rows * 25), awkward._replace(rows=[["wide " * 30, "1"]])
+    (tmp_path / "more.tex").write_text(as_latex([long, *[awkward] * 80, wide]), encoding="utf-8")
+    shutil.copy(folder / "tables.tex", tmp_path)
+    body = r"\begin{document}\input{tables}\input{more}\end{document}"
+    (tmp_path / "paper.tex").write_text(rf"\documentclass{{article}}\usepackage{{{packages}}}{body}")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=180)
+    assert done.returncode == 0, done.stdout[-2000:]
+    log = (tmp_path / "paper.log").read_bytes()
+    assert b"Float too large" not in log
+    assert b"Missing character" not in log
+    assert "graphicx" not in packages or b"Overfull" not in log
+
+
+def test_reporting_does_not_import_the_simulator():
+    script = "import sys, markov_bench.report.page; sys.exit('numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 def test_the_report_comes_from_stored_results_alone(folder, tmp_path, markov_gym_command):

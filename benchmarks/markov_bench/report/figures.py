@@ -1,7 +1,6 @@
 """The report's figures, drawn without pyplot so that no window opens and no global state changes."""
 
 import contextlib
-import io
 import math
 import warnings
 from collections.abc import Iterator, Mapping
@@ -13,27 +12,24 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.transforms import Bbox
 
-from markov_bench.report.sections import Picture
-from markov_bench.report.styles import Style, styles_of
+from markov_bench.report.fonts import FAMILY
+from markov_bench.report.styles import Style
 from markov_bench.report.tables import MEASURE_NAMES, printable
 from markov_bench.results import Results
 from markov_bench.standings import Overall
 from markov_bench.statistics import bootstrap_mean
 
-__all__ = ["draw_curve", "house_style", "new_figure", "set_log_axis", "styles_of"]
-
 _INK, _RULE = "#30353D", "#E3E6EA"
 _SETTINGS = {
     "font.family": "sans-serif",
-    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "font.sans-serif": [FAMILY, "Verdana"],
     "font.size": 8.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#9AA1AB",
     "axes.labelcolor": _INK,
+    "axes.titley": 1,  # a place for the title that is not searched for at each drawing
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": _RULE,
@@ -44,7 +40,6 @@ _SETTINGS = {
     "ytick.labelcolor": _INK,
     "lines.linewidth": 1.4,
     "lines.markersize": 3.6,
-    "legend.frameon": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "markov-gym",
     "pdf.fonttype": 42,
@@ -66,13 +61,15 @@ def new_figure(x_label: str = "", y_label: str = "") -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def draw_curve(axes: Axes, rows: pd.DataFrame, measure: str, style: Style, label: str = "", x: str = "step") -> None:
+def draw_curve(axes: Axes, rows: pd.DataFrame, measure: str, style: Style, x: str = "step") -> None:
     """One agent's mean at each checkpoint, in the band of its confidence interval."""
-    by_seed = rows.pivot(index="seed", columns="step", values=measure)
-    mean, low, high = (np.where(np.isfinite(line), line, np.nan) for line in bootstrap_mean(by_seed.to_numpy()))
-    places = by_seed.columns if x == "step" else rows.groupby("step")[x].mean()
+    (seeds, row), (steps, column) = (np.unique(rows[key].to_numpy(), return_inverse=True) for key in ("seed", "step"))
+    by_seed = np.full((len(seeds), len(steps)), np.nan)
+    by_seed[row, column] = rows[measure].to_numpy()
+    mean, low, high = (np.where(np.isfinite(line), line, np.nan) for line in bootstrap_mean(by_seed))
+    places = np.bincount(column, rows[x].to_numpy()) / np.bincount(column)
     axes.fill_between(places, low, high, color=style.colour, alpha=0.14, linewidth=0)
-    axes.plot(places, mean, label=label, **_line(style))
+    axes.plot(places, mean, **style.as_line())
 
 
 def set_log_axis(axes: Axes, which: str) -> None:
@@ -104,10 +101,6 @@ def _tick(value: float, _: Any) -> str:
     return f"{value:g}" if value >= 0.999e-3 or not value else f"{value:.0e}".replace("e-0", "e-")
 
 
-def _line(style: Style) -> dict[str, Any]:
-    return {"color": style.colour, "marker": style.marker, "linestyle": style.line}
-
-
 def curves(rows: pd.DataFrame, measure: str, styles: Mapping[str, Style], x: str = "step") -> Figure:
     figure, axes = new_figure("Steps" if x == "step" else MEASURE_NAMES[x], MEASURE_NAMES[measure])
     rows = rows.assign(regret_per_step=rows.regret / rows.step)
@@ -128,7 +121,7 @@ def controls(results: Results, problem: str, agents: list[str], step: int, style
         low, median, high = np.quantile(results.policies(problem, agent, step)[:, 0], [0.25, 0.5, 0.75], axis=0)
         style = styles[agent]
         axes.vlines(states + offset, low, high, color=style.colour, linewidth=1, alpha=0.6)
-        axes.plot(states + offset, median, color=style.colour, marker=style.marker or ".", linestyle="")
+        axes.plot(states + offset, median, **style.as_line(marker=style.marker or ".", linestyle=""))
     axes.set(ylim=(-0.04, 1.04), xlim=(-0.6, len(states) - 0.4))
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     axes.grid(False, axis="x")
@@ -142,33 +135,12 @@ def relative_regret(overall: Overall, styles: Mapping[str, Style]) -> Figure:
     margin = 0.25 + 0.075 * max(map(len, names))
     figure = Figure((width := margin + 3.2, height))
     axes = figure.add_axes((margin / width, 0.48 / height, 3.0 / width, 1 - 0.53 / height))
-    for row, (agent, (value, low, high)) in enumerate(estimates.items()):
-        axes.barh(row, value, 0.62, color=styles[agent].colour)
-        axes.hlines(row, low, high, color=_INK, linewidth=1.2)
+    rows, (values, lows, highs) = range(len(names)), zip(*estimates.values(), strict=True)
+    axes.barh(rows, values, 0.62, color=[styles[agent].colour for agent in estimates])
+    for colour, thickness in [("white", 2.4), (_INK, 1.2)]:  # edged, so as to show on a dark bar
+        axes.hlines(rows, lows, highs, color=colour, linewidth=thickness)
     axes.axvline(1, color=_INK, linewidth=0.8, linestyle=":")
-    axes.set_yticks(range(len(names)), names, parse_math=False)
+    axes.set_yticks(rows, names, parse_math=False)
     axes.set(xlabel="Regret relative to random play", ylim=(len(names) - 0.4, -0.6))
     axes.grid(False, axis="y")
     return figure
-
-
-def rendered(picture: Picture, styles: Mapping[str, Style]) -> tuple[bytes, dict[str, bytes]]:
-    """The SVG for the page, and the files for a paper by their suffix."""
-    figure = picture.figure
-    box = figure.bbox_inches if picture.agents else figure.get_tightbbox().padded(0.05)
-    for_page = _saved(figure, "svg", None if picture.agents else box)
-    if not picture.agents:
-        return for_page, {"svg": for_page, "pdf": _saved(figure, "pdf", box)}
-    handles = [Line2D([], [], **_line(styles[agent])) for agent in picture.agents]
-    columns = 2 if max(map(len, picture.agents)) <= 24 else 1
-    legend = figure.legend(handles, ["-"] * len(handles), loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns)
-    for text, agent in zip(legend.get_texts(), picture.agents, strict=True):
-        text.set(text=printable(agent), parse_math=False)  # a legend would hide _this and typeset $this$
-    box = Bbox.union([box, legend.get_window_extent().transformed(figure.dpi_scale_trans.inverted()).padded(0.05)])
-    return for_page, {suffix: _saved(figure, suffix, box) for suffix in ("svg", "pdf")}
-
-
-def _saved(figure: Figure, suffix: str, box: Bbox | None) -> bytes:
-    content, undated = io.BytesIO(), {"Date" if suffix == "svg" else "CreationDate": None}
-    figure.savefig(content, format=suffix, bbox_inches=box, metadata=undated)
-    return content.getvalue()

@@ -7,6 +7,7 @@ import importlib
 import json
 import math
 import re
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,10 @@ import jinja2
 
 from markov_bench import standings, statistics
 from markov_bench.report import figures, tables
+from markov_bench.report.fonts import SmallFont
+from markov_bench.report.latex import as_latex
 from markov_bench.report.policies import policy_row
+from markov_bench.report.rendering import rendered
 from markov_bench.report.sections import Picture, Section
 from markov_bench.report.styles import styles_of
 from markov_bench.results import Results, load_results
@@ -39,7 +43,8 @@ def write_report(results: Results | PathLike) -> Path:
         results = load_results(results)
     store = results.store
     while True:
-        _Report(results).write()
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:  # Matplotlib keeps fonts open
+            _Report(results, SmallFont(Path(scratch))).write()
         # Another command may have finished on this folder meanwhile. All the files must then be of its experiment.
         if (latest := store.read_manifest()) == json.loads(json.dumps(results.manifest)):
             return store.folder / "report.html"
@@ -47,8 +52,9 @@ def write_report(results: Results | PathLike) -> Path:
 
 
 class _Report:
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, font: SmallFont) -> None:
         self._results, self._store, self._styles = results, results.store, styles_of(results)
+        self._font = font
         self._files: dict[str, bytes] = {}
 
     def write(self) -> None:
@@ -78,7 +84,7 @@ class _Report:
         every += [tables.improvement_table(comparison) for comparison in overall if comparison.improvement]
         every += [table for section in sections for table in section["tables"]]
         store.write("tables.md", tables.as_markdown(every))
-        store.write("tables.tex", tables.as_latex(every))
+        store.write("tables.tex", as_latex(every))
         self._replace_files()
         store.write("report.html", page)
 
@@ -95,7 +101,7 @@ class _Report:
             self._store.write(name, content)
 
     def _shown(self, picture: Picture) -> dict[str, Any]:
-        for_page, files = figures.rendered(picture, self._styles)
+        for_page, files = rendered(picture, self._styles, self._font)
         self._files |= {f"figures/{picture.name}.{suffix}": content for suffix, content in files.items()}
         source = f"data:image/svg+xml;base64,{base64.b64encode(for_page).decode()}"
         wide = picture.figure.get_figwidth() > 6

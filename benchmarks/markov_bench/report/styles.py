@@ -1,12 +1,13 @@
 """Each agent's colour, marker and line, the same in every figure and table of a report."""
 
 import collections
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from markov_bench.results import Results
 
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#332288", "#882255", "#999933", "#000000")
-"""Okabe and Ito's colours without the pale yellow, and three of Paul Tol's. Markers repeat what colour says."""
+_OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9")
+PALETTE = (*_OKABE_ITO, "#332288", "#882255", "#999933", "#000000", "#AA4499", "#117733", "#CC6677")
+"""Okabe and Ito's colours without the pale yellow, and six of Paul Tol's. Markers repeat what colour says."""
 _GREY = "#8A8F98"
 _MARKERS = {
     "o": "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
@@ -28,6 +29,16 @@ class Style(NamedTuple):
     @property
     def outline(self) -> str:
         return _MARKERS.get(self.marker, "")
+
+    @property
+    def fill(self) -> str:
+        """Markers on a dashed line are hollow, since markers close together hide the dashes."""
+        return "#FFFFFF" if self.line == "--" else self.colour
+
+    def as_line(self, **changes: Any) -> dict[str, Any]:
+        """Keywords for Matplotlib."""
+        look = {"color": self.colour, "marker": self.marker, "markerfacecolor": self.fill, "linestyle": self.line}
+        return look | changes
 
 
 def styles_of(results: Results) -> dict[str, Style]:

@@ -1,4 +1,4 @@
-"""Results as text: for the terminal, Markdown, LaTeX and CSV. A label is never taken for markup or a formula."""
+"""Results as text: for the terminal, Markdown and CSV. A label is never taken for markup or a formula."""
 
 import itertools
 import math
@@ -25,21 +25,6 @@ MEASURE_NAMES = {
 
 _UNBROKEN = 24
 """A narrow terminal moves intervals to a second line before it breaks a name of this length."""
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "–": "--",
-    "∞": r"$\infty$",
-    "α": r"$\alpha$",
-    "β": r"$\beta$",
-}
 
 
 class Table(NamedTuple):
@@ -146,20 +131,6 @@ def as_markdown(tables: Iterable[Table]) -> str:
         rules = ["---" if index in table.words else "---:" for index in range(len(table.headings))]
         rows = [map(escaped, table.headings), rules, *(map(escaped, row) for row in table.rows)]
         lines += [f"### {escaped(table.title)}", "", *(f"| {' | '.join(row)} |" for row in rows), ""]
-    return "\n".join(lines)
-
-
-def as_latex(tables: Iterable[Table]) -> str:
-    def escaped(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in printable(text))
-
-    lines = [r"% Needs \usepackage{booktabs}."]
-    for table in tables:
-        columns = "".join("l" if index in table.words else "r" for index in range(len(table.headings)))
-        head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in [table.headings, *table.rows])
-        lines += [r"\begin{table}[ht]", r"\centering\small", rf"\caption{{{escaped(table.title)}}}"]
-        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
-        lines += [r"\end{tabular}", r"\end{table}", ""]
     return "\n".join(lines)
 
 
