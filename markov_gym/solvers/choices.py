@@ -1,6 +1,5 @@
 """A chain's choices as one flat list: the pairs of a finite chain, or the knots of a continuous one."""
 
-import weakref
 from typing import TypeAlias
 
 import numpy as np
@@ -11,20 +10,16 @@ from markov_gym.chains import Chain, ContinuousChain, FiniteChain
 from markov_gym.chains.validation import indices
 from markov_gym.solvers.bellman import Scores, score
 from markov_gym.solvers.knot_choices import KnotChoices
-from markov_gym.solvers.model import Model
+from markov_gym.solvers.model import Model, moves_of
 from markov_gym.solvers.results import Optimum
 from markov_gym.solvers.search import optimise
-
-_models: weakref.WeakKeyDictionary[Chain, Model] = weakref.WeakKeyDictionary()
 
 
 class PairChoices:
     """The available pairs of a finite chain."""
 
     def __init__(self, chain: FiniteChain) -> None:
-        if (moves := _models.get(chain)) is None:
-            moves = _models[chain] = Model.of(chain, chain.first_pair, chain.transitions, chain.rewards)
-        self._chain, self.moves = chain, moves
+        self._chain, self.moves = chain, moves_of(chain)
         self.first, self.actions, self.rewards = chain.first_pair, chain.pair_actions, chain.rewards
 
     @property

@@ -10,7 +10,7 @@ from markov_gym.solvers.bellman import greedy
 from markov_gym.solvers.choices import choices_of
 from markov_gym.solvers.evaluation import evaluate
 from markov_gym.solvers.graph import components
-from markov_gym.solvers.model import Model
+from markov_gym.solvers.model import Model, moves_of
 from markov_gym.solvers.search import optimise
 from markov_gym.solvers.solution import TOLERANCE, solve
 
@@ -67,7 +67,7 @@ def describe(chain: Chain) -> Description:
     """The size and hardness of a finite or continuous chain."""
     solution, choices, live = solve(chain), choices_of(chain), ~chain.terminal
     assert isinstance(chain, FiniteChain | ContinuousChain)
-    moves = choices_of(chain.with_discount(None)).moves
+    moves = moves_of(chain.with_discount(None))
     communicating = bool(np.ptp(components(moves)[live]) == 0)
     constant_loss, best_constant = _best_constant(chain)
     gaps = solution.gaps[solution.gaps > 0] if isinstance(chain, FiniteChain) else []

@@ -69,7 +69,7 @@ def minimum_degree(process: Model) -> Integers:
 
     hubs = _hubs(process)
     others = np.flatnonzero(~hubs)
-    pattern = 2 * sparse.eye_array(len(others)) - process.matrix[others][:, others]
+    pattern = 2 * sparse.eye_array(len(others), format="csr") - _among(process, others)
     # SciPy gives its orderings only with a factorisation, so ask for one that drops everything.
     dropped = spilu(pattern.tocsc(), 1.0, 1, permc_spec="MMD_AT_PLUS_A", options={"SymmetricMode": True})
     return np.append(others[np.argsort(dropped.perm_c)], np.flatnonzero(hubs))
@@ -78,9 +78,14 @@ def minimum_degree(process: Model) -> Integers:
 def is_narrow(process: Model) -> bool:
     """Whether the states can be laid out much like a plane, where a good order keeps elimination cheap."""
     others = np.flatnonzero(~_hubs(process))
-    graph = process.matrix[others][:, others].tocoo()
-    rank = np.argsort(csgraph.reverse_cuthill_mckee(graph.tocsr()))
-    return bool(np.abs(rank[graph.row] - rank[graph.col]).max(initial=0) <= SMALL + 3 * math.sqrt(len(others)))
+    graph = _among(process, others)
+    rank = np.argsort(csgraph.reverse_cuthill_mckee(graph))
+    distances = np.abs(rank.repeat(np.diff(graph.indptr)) - rank[graph.indices])
+    return bool(distances.max(initial=0) <= SMALL + 3 * math.sqrt(len(others)))
+
+
+def _among(process: Model, states: Integers) -> sparse.csr_array:
+    return process.matrix if len(states) == process.n_states else process.matrix[states][:, states]
 
 
 def _hubs(process: Model) -> Flags:

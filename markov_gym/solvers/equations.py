@@ -1,23 +1,36 @@
 """The linear equations of one policy, solved by the cheapest method that works."""
 
 import enum
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from markov_gym.arrays import Flags, Floats
+from markov_gym.arrays import Flags, Floats, Integers
 from markov_gym.solvers.bellman import drifts
+from markov_gym.solvers.deflation import MAX_GROUPS, Deflation, groups_of, is_clustered
 from markov_gym.solvers.elimination import Factors, eliminate, hubs_last, is_narrow, minimum_degree
 from markov_gym.solvers.krylov import Splitting
 from markov_gym.solvers.model import SMALL, Model
 
 MAX_FILL = 100_000_000
 """The most entries in a triangular factor."""
+DIRECT_STATES = 1500
+"""Up to this many states, even factors that fill in cost less than GMRES."""
+PLANE_STATES = 250_000
+"""Beyond this many states, the factors of a plane take so much memory that iteration gets every chance first."""
+
+Iteration: TypeAlias = Callable[[Floats, bool, float], Floats | None]
+"""From the known side, whether to transpose, and the reduction wanted in the residual, to a solution if one is found."""
 
 
 class Rung(enum.Enum):
     CHEAP_ELIMINATION = enum.auto()
+    HASTY_BICGSTAB = enum.auto()
     BICGSTAB = enum.auto()
+    DEFLATED_GMRES = enum.auto()
     GMRES = enum.auto()
     ORDERED_ELIMINATION = enum.auto()
 
@@ -29,6 +42,9 @@ class Experience:
     rung: Rung = Rung.CHEAP_ELIMINATION
     visits: Floats | None = None
     """Roughly where the process spends its time."""
+    order: Integers | None = None
+    fill: int = 0
+    """The last minimum-degree order, and the entries that it gave the larger factor."""
 
     @property
     def iterates(self) -> bool:
@@ -56,15 +72,14 @@ class Equations:
             return np.zeros(len(known))
         scale = np.ldexp(1.0, np.frexp(scale)[1] - 1)
         known = known / scale
-        while isinstance(self._method, Splitting):
+        while not isinstance(self._method, Factors):
             if reduction is None:
                 unknown = self._refined(self._method, known, transposed)
             else:
-                unknown = self._method.solve(known, transposed, reduction, self._experience.rung is Rung.GMRES)
+                unknown = self._method(known, transposed, reduction)
             if unknown is not None:
                 break
-            tangled = self._experience.rung is Rung.BICGSTAB and not is_narrow(self._process)
-            self._experience.rung = Rung.GMRES if tangled else Rung.ORDERED_ELIMINATION
+            self._experience.rung = self._next_rung()
             self._method = self._prepare()
         else:
             unknown = self._method.solve(known, transposed)
@@ -79,11 +94,11 @@ class Equations:
         change = factor * drifts(process, unknown, unknown)[0] - (1 - factor) * unknown
         return known + np.where(self._stops, -unknown, change)
 
-    def _refined(self, splitting: Splitting, known: Floats, transposed: bool) -> Floats | None:
+    def _refined(self, iteration: Iteration, known: Floats, transposed: bool) -> Floats | None:
         """Correct by the true residual until that changes little. None if the equations are too ill-conditioned."""
         unknown, residual = np.zeros(len(known)), known
         for _ in range(5):
-            correction = splitting.solve(residual, transposed, 1e-8, self._experience.rung is Rung.GMRES)
+            correction = iteration(residual, transposed, 1e-8)
             if correction is None:
                 return None
             unknown += correction
@@ -92,17 +107,42 @@ class Equations:
             residual = self.residual(known, unknown, transposed)
         return None
 
-    def _prepare(self) -> Factors | Splitting:
-        process, size = self._process, len(self._process.rows.weights)
-        if self._experience.rung is Rung.CHEAP_ELIMINATION:
+    def _next_rung(self) -> Rung:
+        process, failed = self._process, self._experience.rung
+        if failed is Rung.HASTY_BICGSTAB:
+            if process.n_states <= PLANE_STATES and is_narrow(process):
+                return Rung.ORDERED_ELIMINATION
+            return Rung.DEFLATED_GMRES if is_clustered(process, self._stops) else Rung.BICGSTAB
+        direct = failed is Rung.GMRES or process.n_states <= DIRECT_STATES or is_narrow(process)
+        return Rung.ORDERED_ELIMINATION if direct else Rung.GMRES
+
+    def _prepare(self) -> Factors | Iteration:
+        process, experience, size = self._process, self._experience, len(self._process.rows.weights)
+        if experience.rung is Rung.CHEAP_ELIMINATION:
             if factors := eliminate(process, self._stops, hubs_last(process), SMALL**2 * 5 + 3 * size, 30.0):
                 return factors
-            self._experience.rung = Rung.BICGSTAB
-        if self._experience.rung is not Rung.ORDERED_ELIMINATION:
-            return Splitting.of(process, self._stops)
+            experience.rung = Rung.HASTY_BICGSTAB
+        if experience.rung is Rung.ORDERED_ELIMINATION:
+            return self._factorised()
+        if experience.rung is Rung.DEFLATED_GMRES:
+            if (groups := groups_of(process, self._stops)).max() < MAX_GROUPS:
+                return Deflation(process, self._stops, groups).solve
+            experience.rung = Rung.GMRES
+        splitting = Splitting.of(process, self._stops)
+        if experience.rung is Rung.GMRES:
+            return splitting.by_gmres
+        return functools.partial(splitting.by_bicgstab, hasty=experience.rung is Rung.HASTY_BICGSTAB)
+
+    def _factorised(self) -> Factors:
+        """By the last policy's order if that fills in little more than it did, and otherwise by a new one."""
+        process, experience, size = self._process, self._experience, len(self._process.rows.weights)
+        attempt = functools.partial(eliminate, process, self._stops, effort=1e11 / size)
+        if experience.order is not None and (factors := attempt(experience.order, experience.fill * 5 // 4)):
+            return factors
         order = minimum_degree(process)
         for capacity in (min(25 * size, MAX_FILL), MAX_FILL):
-            if factors := eliminate(process, self._stops, order, capacity, 1e11 / size):
+            if factors := attempt(order, capacity):
+                experience.order, experience.fill = order, int(max(factors.lower.first[-1], factors.upper.first[-1]))
                 return factors
         raise ValueError(
             f"A policy's equations over {process.n_states:,} states mix too slowly to iterate and are too dense to "

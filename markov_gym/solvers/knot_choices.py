@@ -20,7 +20,7 @@ from markov_gym.compiled import compiled
 from markov_gym.solvers.bellman import Scores, greedy, score, shaped
 from markov_gym.solvers.equations import Experience
 from markov_gym.solvers.long_run import LongRun
-from markov_gym.solvers.model import EPSILON, Model
+from markov_gym.solvers.model import EPSILON, Model, moves_of
 from markov_gym.solvers.results import Optimum
 from markov_gym.solvers.search import optimise
 
@@ -44,19 +44,13 @@ class KnotChoices:
     def __init__(self, chain: ContinuousChain) -> None:
         if chain not in _known:
             _known[chain] = _merged(chain)
-        self._chain, self._merged = chain, _known[chain]
+        self._chain, self._merged, self.moves = chain, _known[chain], moves_of(chain)
         self.first, self.actions, self.rewards = self._merged[:3]
         self._knots = Knots(self.first, self.actions)
 
     @functools.cached_property
     def owners(self) -> Integers:
         return self._knots.states
-
-    @functools.cached_property
-    def moves(self) -> Model:
-        """The transition knots as the pairs of a model without rewards."""
-        chain = self._chain
-        return Model.of(chain, chain.transition_knots.first, chain.transitions, np.zeros(chain.transitions.shape[0]))
 
     def process(self, policy: Integers) -> Model:
         return self._model(policy)

@@ -4,6 +4,7 @@ BiCGSTAB is quick and needs little memory. It wanders when several groups of sta
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,44 +34,58 @@ class Splitting(NamedTuple):
         _split(process.rows, process.factor, stops, np.zeros(n), *splitting)
         return splitting
 
-    def solve(self, known: Floats, transposed: bool, reduction: float, stubborn: bool) -> Floats | None:
-        """A solution that cuts the residual by `reduction`, or None if that is not reached in good time."""
-        residual = known.copy() if transposed else known / self.pivots
-        _sweep(self, residual, transposed, False)
-        x = (_gmres if stubborn else _bicgstab)(self, residual, transposed, reduction)
-        if x is None:
-            return None
+    def approximately(self, known: Floats, transposed: bool) -> Floats:
+        """The solution by the incomplete factors alone."""
+        return self._finished(self._begun(known, transposed), transposed)
+
+    def by_bicgstab(self, known: Floats, transposed: bool, reduction: float, hasty: bool) -> Floats | None:
+        """A solution that cuts the residual by `reduction`, or None if that is not reached in good time.
+
+        If `hasty`, good time is about what it would take to factorise a plane of as many states.
+        """
+        n = len(known)
+        work = np.empty((7, n))
+        work[0], work[1] = 0, self._begun(known, transposed)
+        size, rho = _start(work)
+        first = least = size
+        for step in range(200 + 2 * math.isqrt(n)):
+            digits_due = (step - 10 - math.sqrt(n) / 8) / (4 + math.sqrt(n) / 25)
+            if not first * reduction**2 < size < first * 1e24 or (hasty and least > first * 0.01**digits_due):
+                break
+            size, rho = _iterate(self, work, rho, transposed)
+            least = min(least, size)
+        return self._finished(work[0], transposed) if size <= first * reduction**2 else None
+
+    def by_gmres(self, known: Floats, transposed: bool, reduction: float) -> Floats | None:
+        def apply(x: Floats) -> Floats:
+            x, (out, swept) = x.copy(), np.empty((2, len(x)))
+            _apply(self, x, out, swept, x, transposed)
+            return np.asarray(out)
+
+        # Asking for more digits than these would stall on rounding; refinement adds the rest.
+        x = gmres(apply, self._begun(known, transposed), max(reduction, 1e-5), 1500)
+        return None if x is None else self._finished(x, transposed)
+
+    def _begun(self, known: Floats, transposed: bool) -> Floats:
+        x = known.copy() if transposed else known / self.pivots
+        _sweep(self, x, transposed, False)
+        return x
+
+    def _finished(self, x: Floats, transposed: bool) -> Floats:
         _sweep(self, x, transposed, True)
         return x / self.pivots if transposed else x
 
 
-def _gmres(splitting: Splitting, known: Floats, transposed: bool, reduction: float) -> Floats | None:
-    from scipy.sparse.linalg import LinearOperator, gmres
+def gmres(apply: Callable[[Floats], Floats], known: Floats, reduction: float, most_steps: int) -> Floats | None:
+    from scipy.sparse import linalg
     from threadpoolctl import threadpool_limits
 
-    def apply(x: Floats) -> Floats:
-        x, (out, swept) = x.copy(), np.empty((2, n))
-        _apply(splitting, x, out, swept, x, transposed)
-        return np.asarray(out)
-
     n = len(known)
-    restart = min(500, max(30, 50_000_000 // n))
-    with threadpool_limits(1):  # asking for more digits than these would stall on rounding; refinement adds the rest
-        operator = LinearOperator((n, n), apply, dtype=np.float64)
-        x, failed = gmres(operator, known, rtol=max(reduction, 1e-5), restart=restart, maxiter=1500 // restart)
+    restart = min(500, most_steps, max(30, 50_000_000 // n))
+    with threadpool_limits(1):
+        operator = linalg.LinearOperator((n, n), apply, dtype=np.float64)
+        x, failed = linalg.gmres(operator, known, rtol=reduction, restart=restart, maxiter=most_steps // restart)
     return None if failed else x
-
-
-def _bicgstab(splitting: Splitting, known: Floats, transposed: bool, reduction: float) -> Floats | None:
-    work = np.empty((7, len(known)))
-    work[0], work[1] = 0, known
-    size, rho = _start(work)
-    goal, diverged = size * reduction**2, size * 1e24
-    for _ in range(200 + 2 * math.isqrt(len(known))):
-        if not goal < size < diverged:
-            break
-        size, rho = _iterate(splitting, work, rho, transposed)
-    return work[0] if size <= goal else None
 
 
 @compiled

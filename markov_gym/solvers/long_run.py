@@ -4,6 +4,7 @@ Each recurrent class is cut at one reference state. Everything then follows from
 to it, which is one set of non-singular equations.
 """
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +27,12 @@ class LongRun:
         self._n_classes = int(classes.max()) + 1
         visits = self._visits()[self._members]
         self._shares = visits / np.bincount(self._classes, visits * process.durations[self._members])[self._classes]
+
+    def paying(self, rewards: Floats) -> "LongRun":
+        """The same process with other rewards, which needs nothing solved again."""
+        twin = copy.copy(self)
+        twin._process = self._process.paying(rewards)
+        return twin
 
     def _visits(self) -> Floats:
         """Choose the references, and return the visits to each state between two visits to its class's.

@@ -1,6 +1,7 @@
 """The bare arrays that the solvers work on."""
 
 import functools
+import weakref
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from markov_gym.arrays import Array, Flags, Floats, Integers, frozen
-from markov_gym.chains import Chain
+from markov_gym.chains import Chain, ContinuousChain, FiniteChain
 from markov_gym.compiled import compiled
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -134,6 +135,20 @@ class Model:
     def _keeping(self, pairs: Integers, first_pair: Integers) -> "Model":
         rows = Rows(*map(frozen, gather(self.rows, pairs)))
         return Model(first_pair, rows, frozen(self.rewards[pairs]), self.durations, self.discount)
+
+
+_moves: weakref.WeakKeyDictionary[Chain, Model] = weakref.WeakKeyDictionary()
+
+
+def moves_of(chain: FiniteChain | ContinuousChain) -> Model:
+    """The model of a finite chain, or that of a continuous chain's transition knots, without rewards."""
+    if (model := _moves.get(chain)) is None:
+        if isinstance(chain, FiniteChain):
+            first, rewards = chain.first_pair, chain.rewards
+        else:
+            first, rewards = chain.transition_knots.first, np.zeros(chain.transitions.shape[0])
+        model = _moves[chain] = Model.of(chain, first, chain.transitions, rewards)
+    return model
 
 
 def _unsigned(indices: Integers) -> Integers:

@@ -4,15 +4,14 @@ import math
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from markov_gym.arrays import Flags, Floats, Integers
 from markov_gym.chains import Chain, ContinuousChain, FiniteChain
-from markov_gym.chains.knots import Knots
+from markov_gym.chains.knots import Knots, locate
 from markov_gym.chains.validation import ROW_SUM_TOLERANCE, real_array
 from markov_gym.compiled import compiled
-from markov_gym.solvers.choices import choices_of, not_a_chain
-from markov_gym.solvers.model import Model
+from markov_gym.solvers.choices import not_a_chain
+from markov_gym.solvers.model import Model, moves_of
 
 
 def process_of(chain: Chain, policy: ArrayLike) -> Model:
@@ -29,7 +28,7 @@ def process_of(chain: Chain, policy: ArrayLike) -> Model:
 
 
 def _finite_process(chain: FiniteChain, policy: Floats) -> Model:
-    n, model = chain.n_states, choices_of(chain).moves
+    n, model = chain.n_states, moves_of(chain)
     if policy.ndim == 2 and policy.shape[1] == chain.n_actions and (chain.n_actions > 1 or policy.any()):
         return model.mixing(
             np.bincount(chain.pair_of.ravel(), _probabilities(chain, policy).ravel(), len(chain.rewards))
@@ -57,25 +56,40 @@ def _find_pairs(actions: Floats, terminal: Flags, pair_of: Integers, pairs: Inte
 
 
 def _continuous_process(chain: ContinuousChain, policy: Floats) -> Model:
-    n = chain.n_states
+    n, moves = chain.n_states, moves_of(chain)
     if policy.size == n:
-        states, controls = chain.checked_points(np.arange(n), np.where(chain.terminal, 0, policy.ravel()))
-        chances = np.ones(n)
+        controls = chain.checked_points(np.arange(n), np.where(chain.terminal, 0, policy.ravel()))[1].reshape(n, 1)
+        probabilities = np.ones((n, 1))
     elif policy.size:
+        controls = (np.arange(policy.shape[1]) / (policy.shape[1] - 1))[None]
         probabilities = _probabilities(chain, policy)
-        states, places = np.nonzero(probabilities)
-        controls, chances = places / (policy.shape[1] - 1), probabilities[states, places]
     else:
         raise _wrong_shape(chain, policy)
-    first = 2 * np.searchsorted(states, np.arange(n + 1)).astype(np.int32)
+    chances, paid = np.zeros(len(moves.rewards)), np.zeros(n)
+    _spread(chain.transition_knots, chain.reward_knots, chain.rewards, controls, probabilities, chances, paid)
+    return moves.mixing(chances).paying(paid)
 
-    def mixture(knots: Knots) -> sparse.csr_array:
-        points = knots.interpolation(states, controls)
-        return sparse.csr_array((points.data * np.repeat(chances, 2), points.indices, first), (n, points.shape[1]))
 
-    rows = mixture(chain.transition_knots)
-    rows.sum_duplicates()  # so that each knot's row is read once
-    return Model.of(chain, np.arange(n + 1), rows @ chain.transitions, mixture(chain.reward_knots) @ chain.rewards)
+@compiled
+def _spread(
+    moving: Knots,
+    paying: Knots,
+    rewards: Floats,
+    controls: Floats,
+    probabilities: Floats,
+    chances: Floats,
+    paid: Floats,
+) -> None:
+    """Add up each transition knot's chance and each state's mean reward. One row of `controls` may serve all states."""
+    for state in range(len(paid)):
+        for place in range(probabilities.shape[1]):
+            control, chance = controls[state if len(controls) > 1 else 0, place], probabilities[state, place]
+            if chance > 0:
+                knot, share = locate(moving, state, control)
+                chances[knot] += chance * (1 - share)
+                chances[knot + 1] += chance * share
+                knot, share = locate(paying, state, control)
+                paid[state] += chance * ((1 - share) * rewards[knot] + share * rewards[knot + 1])
 
 
 def _probabilities(chain: Chain, policy: Floats) -> Floats:

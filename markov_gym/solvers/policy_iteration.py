@@ -30,14 +30,18 @@ class Worth(NamedTuple):
     long_run: LongRun | None
 
 
-def worth_of(model: Model, policy: Integers, experience: Experience, gain_noise: Floats | None = None) -> Worth:
-    process = model.following(policy)
+def worth_of(model: Model, policy: Integers, experience: Experience, rough: Worth | None = None) -> Worth:
+    """`rough` is the worth of some policy in the model that this one is shaped from."""
     if model.factor < 1:
+        process = model.following(policy)
         long_run, equations = None, Equations(process, experience)
         gain, values = Gain.zero(model.n_states), equations.solve(process.rewards)
     else:
-        long_run = LongRun(process, experience)
-        gain = long_run.gain(gain_noise)
+        if rough and rough.long_run and policy is rough.policy:
+            long_run = rough.long_run.paying(model.rewards[policy])
+        else:
+            long_run = LongRun(model.following(policy), experience)
+        gain = long_run.gain(rough.gain.noise if rough else None)
         values, equations = long_run.bias(gain), long_run.equations
     return Worth(policy, values, gain, equations.blur * np.abs(values).max(), long_run)
 
@@ -47,7 +51,7 @@ def policy_iteration(model: Model, policy: Integers, tolerance: float, experienc
     horizon = 1 / (1 - model.factor) if model.factor < 1 else 1 if model.discount is None else LONGEST_EPISODE
     rough = Improvement(model, experience).run(policy)
     residue = shaped(model, rough.values)
-    second = Improvement(residue, experience, tolerance / horizon / 4, rough.gain)
+    second = Improvement(residue, experience, tolerance / horizon / 4, rough)
     fine = second.run(rough.policy)
     scores, policy = second.scores, fine.policy
     excess = np.where(second.allowed, scores.advantage + scores.noise, 0)
@@ -81,13 +85,13 @@ class Improvement:
     scores: Scores
     allowed: Flags
 
-    def __init__(self, model: Model, experience: Experience, negligible: float = 0, rough: Gain | None = None) -> None:
+    def __init__(self, model: Model, experience: Experience, negligible: float = 0, rough: Worth | None = None) -> None:
         self._model, self._experience, self._negligible, self._rough = model, experience, negligible, rough
         self._caution = 1.0
         self._recurring: Flags | None = None
         # Gains can differ by less than rounding, and a pair that seems to keep the gain then gives it away.
         # Once that shows, only pairs that can recur, and so keep it for certain, may be chosen for their bias.
-        self._wary = rough is not None and rough.varies
+        self._wary = rough is not None and rough.gain.varies
 
     def recurring(self) -> Flags:
         if self._recurring is None:
@@ -114,7 +118,7 @@ class Improvement:
                 worth = better
 
     def _worth(self, policy: Integers) -> Worth:
-        return worth_of(self._model, policy, self._experience, None if self._rough is None else self._rough.noise)
+        return worth_of(self._model, policy, self._experience, self._rough)
 
     def _improved(self, worth: Worth) -> Integers:
         """Switch to a pair of higher gain if there is one, and otherwise of higher value."""

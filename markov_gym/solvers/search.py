@@ -13,7 +13,7 @@ from markov_gym.solvers.equations import Experience
 from markov_gym.solvers.graph import end_components
 from markov_gym.solvers.linear_program import linear_program
 from markov_gym.solvers.model import EPSILON, SMALL, Model
-from markov_gym.solvers.policy_iteration import Improvement, policy_iteration
+from markov_gym.solvers.policy_iteration import Improvement, policy_iteration, worth_of
 from markov_gym.solvers.results import Diverges, Optimum
 from markov_gym.solvers.sweeps import centred, look_ahead_iteration, modified_policy_iteration, value_iteration
 from markov_gym.solvers.total import Ends
@@ -100,6 +100,12 @@ def _rival(model: Model, optimum: Optimum, tolerance: float) -> tuple[Integers, 
     if tied.sum() == model.n_states or not (end_components(model, tied) & ~played).any():
         return None
     ties = replace(model.paying(-(model.durations * values)[states]), discount=None).restricted(tied)
+    margin = 4 * (tolerance + optimum.resolution + optimum.floor)
+    # Often the policy is best here too, and its own worth proves that: no gain exceeds the greatest r + Ph − h.
+    own = worth_of(ties, np.flatnonzero(played[tied]), Experience())
+    scores = score(ties, own.values, own.gain)
+    if own.gain.rates.max() + (scores.advantage + scores.noise).max() <= margin:
+        return None
     best = _search(ties, greedy(ties.first_pair, ties.rewards), None, tolerance)
-    increase = best.gain.rates - best.error_bound - 4 * (tolerance + optimum.resolution + optimum.floor)
+    increase = best.gain.rates - best.error_bound - margin
     return (np.flatnonzero(tied)[best.policy], increase) if increase.max() > 0 else None

@@ -55,7 +55,7 @@ def solve(chain: Chain, *, method: str | None = None, tolerance: float = TOLERAN
     if usual and chain in _solved:
         return Solution._of(chain, _solved[chain])
     try:
-        optimum = choices.optimise(method, positive("tolerance", tolerance))
+        optimum = choices.optimise(method, tolerance if usual else positive("tolerance", tolerance))
     except Diverges as divergence:
         raise divergence.explained(chain) from None
     actions = choices.actions[optimum.policy]

@@ -78,6 +78,19 @@ def test_a_continuous_chain_agrees_with_all_its_knots_spelt_out(seed, discount):
     assert evaluate(chain, ours.policy[:, None]).optimality_gap == 0
 
 
+def test_a_continuous_chain_whose_gain_varies():
+    """State 0 leads to state 2 with a chance that peaks at v = 0.25, though v = 1 pays most at once."""
+
+    def transition(s, v):
+        chance = np.interp(v, [0, 0.25, 1], [0.1, 0.9, 0.2])
+        return np.eye(3)[s] if s else [0, 1 - chance, chance]
+
+    solution = solve(ContinuousChain(3, transition, lambda s, v: s - (v - 0.5) ** 2 if s else 9 * v))
+    assert solution.policy == pytest.approx([0.25, 0.5, 0.5])
+    assert solution.gain == pytest.approx([1.9, 1, 2])
+    assert solution.gaps[0, 1] == np.inf
+
+
 def test_a_random_control_is_not_its_mean():
     chain = ContinuousChain(1, lambda s, v: [1], cost=lambda s, v: (v - 0.5) ** 2)
     assert evaluate(chain, [[0.5, 0.5]]).optimality_gap == pytest.approx(0.25)

@@ -37,9 +37,9 @@ def test_a_long_river(n):
     assert solution.gain == pytest.approx(0.875, abs=1e-9)
 
 
-@pytest.mark.parametrize("turn", [100, 150, 2900])
-def test_the_shares_of_two_deep_wells(turn):
-    n, rewards = 3000, np.linspace(0, 1, 3000)
+@pytest.mark.parametrize(("n", "turn"), [(3000, 100), (3000, 150), (3000, 2900), (200, 14), (200, 190)])
+def test_the_shares_of_two_deep_wells(n, turn):
+    rewards = np.linspace(0, 1, n)
     ups = np.where(np.arange(n) < turn, 0.25, 0.52)
     logs = np.append(0, np.cumsum(np.log(ups[:-1] / (1 - ups[1:]))))
     shares = np.exp(logs - logs.max()) / np.exp(logs - logs.max()).sum()
@@ -115,6 +115,22 @@ def test_weakly_coupled_clusters(discount):
 
 
 @pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("discount", [0.9999999, None])
+def test_many_clusters_are_deflated(discount, transposed):
+    rng, n = np.random.default_rng(1), 1200
+    targets = rng.integers(n, size=(n, 1, 9))
+    targets[..., 1:] = targets[..., 1:] % 30 + np.arange(n)[:, None, None] // 30 * 30
+    chain = of_successors(targets, [8e-6, *[0.125 - 1e-6] * 8], np.zeros((n, 1)), discount=discount)
+    stops, known = (np.arange(n) == 7) & (discount is None), rng.random(n)
+    matrix = np.eye(n) - (discount or 1) * chain.transitions.toarray() * ~stops[:, None]
+    experience = equations.Experience(equations.Rung.HASTY_BICGSTAB)
+    found = equations.Equations(process_of(chain, np.zeros(n)), experience, stops).solve(known, transposed)
+    expected = np.linalg.solve(matrix.T if transposed else matrix, known)
+    assert found == pytest.approx(expected, abs=1e-7 * expected.max())
+    assert experience.rung is equations.Rung.DEFLATED_GMRES
+
+
+@pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("rung", equations.Rung)
 def test_every_linear_solver_agrees_with_lapack(rung, transposed):
     rng, n = np.random.default_rng(0), 150
@@ -125,6 +141,17 @@ def test_every_linear_solver_agrees_with_lapack(rung, transposed):
     found = equations.Equations(process_of(chain, np.zeros(n)), experience, stops).solve(known, transposed)
     assert found == pytest.approx(np.linalg.solve(matrix.T if transposed else matrix, known), abs=1e-9)
     assert experience.rung is rung
+
+
+@pytest.mark.parametrize("n", [40, 400])
+def test_a_huge_penalty_costs_the_other_values_no_digit(n):
+    """Nothing leads to the last state, which alone is penalised."""
+    rng = np.random.default_rng(0)
+    targets, rewards = rng.integers(n - 1, size=(n, 1, 4)), rng.random((n, 1))
+    rewards[-1] = -1e30
+    chain = of_successors(targets, np.full(4, 0.25), rewards, discount=0.9)
+    expected = np.linalg.solve(np.eye(n - 1) - 0.9 * chain.transitions.toarray()[:-1, :-1], rewards[:-1, 0])
+    assert evaluate(chain, np.zeros(n)).values[:-1] == pytest.approx(expected, abs=1e-10)
 
 
 def test_restarts_stay_sparse():

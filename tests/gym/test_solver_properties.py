@@ -158,3 +158,26 @@ def test_larger_chains_against_highs(shape, discount):
     assert evaluation.values == pytest.approx(solution.values, abs=1e-6)
     assert evaluation.optimality_gap == 0
     assert solve(chain, method="policy_iteration").values == pytest.approx(solution.values, abs=1e-6)
+
+
+@pytest.mark.parametrize("n", [12, 198, 420])
+@pytest.mark.parametrize("shape", ["mixing", "periodic", "grid"])
+def test_evaluation_of_every_size_against_lapack(shape, n):
+    """Small processes are eliminated densely, quickly mixing ones are swept, and the rest take the general way."""
+    states, actions, rows, rewards = large_model(shape, seed=1, n=n, width=6)
+    chain, policy = (
+        FiniteChain.from_pairs(states, actions, rows, rewards),
+        np.random.default_rng(2).dirichlet([1] * 3, n),
+    )
+    moves = np.einsum("sa,sat->st", policy, rows.toarray().reshape(n, 3, n))
+    paid, change = (policy * rewards.reshape(n, 3)).sum(axis=1), np.eye(n) - moves
+    discounted = evaluate(chain.with_discount(0.99), policy)
+    assert discounted.values == pytest.approx(np.linalg.solve(np.eye(n) - 0.99 * moves, paid), abs=1e-9)
+    shares = np.linalg.solve(change.T + 1, np.ones(n))
+    evaluation = evaluate(chain, policy)
+    assert evaluation.gain == pytest.approx(shares @ paid, abs=1e-11)
+    assert discounted.gain == pytest.approx(shares @ paid, abs=1e-11)
+    assert evaluation.stationary == pytest.approx(shares, abs=1e-11)
+    assert evaluation.values == pytest.approx(
+        np.linalg.solve(change + shares, paid - shares @ paid), rel=1e-8, abs=1e-9
+    )
