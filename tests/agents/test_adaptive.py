@@ -2,8 +2,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from markov_agents import IMEDRL, ActionGrid, Adaptive, Task
+from markov_agents import IMEDRL, ActionGrid, Adaptive, RandomAgent, Task
+from markov_agents.adaptive import regression
 from markov_gym import ContinuousChain, FiniteChain, evaluate, make_chain, solve
+from markov_gym.compiled import compiled
 
 
 def env_of(chain, limit=-1, **options):
@@ -151,3 +153,26 @@ def test_memory_follows_the_transitions_seen():
     agent = Adaptive(env_of(chain), seed=0).learn(40_000)
     assert size_of(agent.memory) < 8 * 1000 * 4 * 1000 / 3  # a third of one dense table
     assert evaluate(chain, agent.policy()).optimality_gap < 0.03
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [lambda s, v: 20 * np.exp(-12 * v) + v + s / 10, lambda s, v: v * (1 + s) - v**0.3],
+    ids=["exponential", "root"],
+)
+def test_a_long_run_on_a_steep_exact_cost_stays_sound(cost):
+    chain = ContinuousChain(4, lambda s, v: {(s + 1) % 4: 0.2 + 0.6 * v, s: 0.8 - 0.6 * v}, cost=cost)
+    at_random = run(chain, 10_000, kind=RandomAgent)[1].mean()
+    for seed in range(3):
+        agent, regret = run(chain, 1_000_000, seed)
+        assert np.isfinite(agent.action_values()).all()
+        assert regret[500_000:].mean() < at_random / 20
+
+
+def test_sums_spoilt_by_rounding_still_give_a_posterior():
+    fit, terms = regression.new_regression(regression.TERMS, [4.0] * 7), np.zeros(regression.TERMS)
+    regression.expand(0.3, terms)
+    gram = 1e9 * np.outer(terms, terms) + np.random.default_rng(0).normal(size=(len(terms),) * 2)
+    assert compiled(regression.factorise)(fit, gram, 1e-3) > 1
+    regression.curve(fit, regression.solve(fit, gram, 5 * gram[:, 0]), curve := np.zeros(regression.GRID))
+    assert curve == pytest.approx(5)

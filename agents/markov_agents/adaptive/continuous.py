@@ -18,6 +18,7 @@ from markov_agents.adaptive.regression import (
     curve,
     doubts,
     factorise,
+    least_noise,
     nearest,
     new_regression,
     refit_bands,
@@ -154,8 +155,7 @@ def _believe_rewards(model: ContinuousModel, beliefs: Beliefs, state: int, testi
 
     gram, moments, residuals = samples.grams[source], samples.reward_moments[source], model.residuals[source]
     noise = (residuals[0] / scale + _PRIOR_DRAWS * model.now.noise) / (residuals[1] + _PRIOR_DRAWS)
-    noise = max(noise, 1e-8 + 1e-11 * visits)  # any less would be lost in the rounding of the sums
-    factorise(fit, gram, noise)
+    noise = factorise(fit, gram, max(noise, least_noise(fit, visits)))
     mean = solve(fit, gram, moments)
     if testifying and source == state:
         determined, penalty = testify(fit, noise, scale)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markov_gym.arrays import Floats
-from markov_gym.compiled import kernel
+from markov_gym.compiled import kernel, subroutine
 
 TERMS, GRID = 22, 33
 _BANDS = np.array([0, 1, 2, 3, 3, 4, 4, *[5] * 4, *[6] * 11])
@@ -19,6 +19,7 @@ _FIRST_COSINES, _N_BANDS = 3, 7
 _DECAY = 0.15
 """A band of cosines is expected to have at most this share of the variance of the band before it."""
 _PRIOR_CASES = 0.4
+_RAISE, _MOST_RAISES = 30.0, 20
 
 
 @kernel
@@ -66,8 +67,43 @@ def _precision(fit: Regression, term: int, noise: float) -> float:
 
 
 @kernel
-def factorise(fit: Regression, gram: Floats, noise: float) -> None:
-    """Prepare to fit responses with this lower triangle of Σ φφᵀ and this variance of noise."""
+def least_noise(fit: Regression, samples: float) -> float:
+    """With any less, the weakest prior would be lost in the rounding of the sums."""
+    widest = 0.0
+    for band in range(_N_BANDS):
+        widest = max(widest, fit.variances[band])
+    return 1e-8 + 2.5e-10 * samples * widest
+
+
+@subroutine
+def factorise(fit: Regression, gram: Floats, noise: float) -> float:
+    """Prepare to fit responses with this lower triangle of Σ φφᵀ and this variance of noise, and return the variance.
+
+    Rounding grows faster than the sums do, so in a long run it can still outweigh the prior. That shows as a posterior
+    wider than the prior, which no true sums could give, and the noise is then raised.
+    """
+    for _ in range(_MOST_RAISES):
+        _invert(fit, gram, noise)
+        sound = True
+        for term in range(len(fit.weights)):
+            sound &= _variance(fit, term) * _precision(fit, term, noise) < 1.01
+        if sound:
+            break
+        noise *= _RAISE
+    return noise
+
+
+@kernel
+def _variance(fit: Regression, term: int) -> float:
+    """Of a weight under the posterior, in units of the noise."""
+    variance = 0.0
+    for i in range(term, len(fit.weights)):
+        variance += fit.inverse[i, term] * fit.inverse[i, term]
+    return variance
+
+
+@kernel
+def _invert(fit: Regression, gram: Floats, noise: float) -> None:
     inverse, row = fit.inverse, fit.spare
     for i in range(len(fit.weights)):
         pivot = gram[i, i] + _precision(fit, i, noise)
@@ -77,7 +113,7 @@ def factorise(fit: Regression, gram: Floats, noise: float) -> None:
                 total += inverse[j, k] * gram[i, k]
             row[j], inverse[i, j] = total, 0.0
             pivot -= total * total
-        scale = inverse[i, i] = 1 / math.sqrt(max(pivot, _precision(fit, i, noise)))  # rounding can undercut the prior
+        scale = inverse[i, i] = 1 / math.sqrt(pivot)
         for j in range(i):
             factor = scale * row[j]
             for k in range(j + 1):
@@ -134,10 +170,8 @@ def testify(fit: Regression, noise: float, scale: float) -> tuple[float, float]:
     """
     determined = penalty = 0.0
     for term in range(len(fit.weights)):
-        precision, variance = _precision(fit, term, noise), 0.0
-        for i in range(term, len(fit.weights)):
-            variance += fit.inverse[i, term] ** 2
-        share = max(1 - variance * precision, 0.0)
+        precision = _precision(fit, term, noise)
+        share = max(1 - _variance(fit, term) * precision, 0.0)
         fit.evidence[0, _BANDS[term]] += fit.weights[term] ** 2 / (_WITHIN_BAND[term] * scale)
         fit.evidence[1, _BANDS[term]] += share
         determined, penalty = determined + share, penalty + precision * fit.weights[term] ** 2
