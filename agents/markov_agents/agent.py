@@ -141,6 +141,8 @@ class Agent(abc.ABC):
     def learn(self, total_timesteps: int, progress_bar: bool = False) -> Self:
         """Act and learn for that many more steps. After Ctrl-C the agent can be saved or carry on."""
         remaining, batch = whole_number("total_timesteps", total_timesteps), 64
+        if "_run" not in vars(self):
+            raise ValueError(f"{type(self).__name__}.__init__ must call super().__init__(env, **options).")
         if self._run is None:
             raise ValueError("This agent has no env to learn on. Call set_env(env), or use act and observe.")
         with _progress(type(self).__name__, remaining, progress_bar) as advance:

@@ -22,13 +22,15 @@ def check_agent(factory: Callable[..., Agent]) -> None:
     """Raise an AssertionError that says how an agent breaks the contract, if it does.
 
     It checks seeding, split training, `act` and `observe` against `learn`, saving and loading, masks and `predict`,
-    on a finite and on a continuous chain. A kind that the factory refuses to build an agent for is skipped.
+    on a discounted finite chain with masks and an end, on a finite one with none of these, and on a continuous one.
+    A chain that the factory refuses to build an agent for is skipped.
 
     Args:
         factory: An `Agent` subclass, or any function that is called as `factory(env, seed=seed)`.
     """
     refusals = []
-    for chain in (_masked_chain(), make_chain("ControlledChain-v0")):
+    chains = _masked_chain(), _plain_chain(), make_chain("ControlledChain-v0")
+    for chain in chains:
         try:
             agent = factory(_env(chain), seed=_SEED)
         except (TypeError, ValueError) as refusal:
@@ -40,7 +42,7 @@ def check_agent(factory: Callable[..., Agent]) -> None:
             check()
         if agent.learns_from_observe:
             checks.own_loop()
-    _require(len(refusals) < 2, f"factory(env, seed=seed) failed on both kinds of chain: {refusals}")
+    _require(len(refusals) < len(chains), f"factory(env, seed=seed) failed on both kinds of chain: {refusals}")
 
 
 def _masked_chain() -> FiniteChain:
@@ -48,6 +50,11 @@ def _masked_chain() -> FiniteChain:
     available = [[True, True, True], [False, True, True], [False, False, True], [True, False, True], [True] * 3]
     transitions, rewards = rng.dirichlet([4, 4, 4, 4, 1], (5, 3)), rng.uniform(-2, 1, (5, 3, 5))
     return FiniteChain(transitions, rewards, available=available, terminal=4, discount=0.9)
+
+
+def _plain_chain() -> FiniteChain:
+    rng = np.random.default_rng(1)
+    return FiniteChain(rng.dirichlet(np.ones(4), (4, 2)), rng.random((4, 2)))
 
 
 def _env(chain: Chain) -> Any:

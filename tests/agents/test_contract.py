@@ -280,3 +280,21 @@ def test_check_agent_finds_faults(kind, complaint):
     check_agent(Careless)
     with pytest.raises(AssertionError, match=complaint):
         check_agent(kind)
+
+
+def test_check_agent_tries_a_chain_without_masks():
+    class NeedsMasks(Careless):
+        def act(self, state):
+            return int(self.task.available[state].argmax())
+
+    with pytest.raises(TypeError, match="NoneType"):
+        check_agent(NeedsMasks)
+
+
+def test_a_forgotten_constructor_is_named():
+    class Hasty(Careless):
+        def __init__(self):
+            pass
+
+    with pytest.raises(ValueError, match=r"Hasty.__init__ must call super"):
+        Hasty().learn(1)
