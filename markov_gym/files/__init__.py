@@ -16,7 +16,12 @@ SUFFIXES = (*DELIMITERS, ".npz")
 
 
 def read_chain(
-    path: "PathLike", *, discount: float | EllipsisType | None = ..., terminal: Any = None, outcome: Any = None
+    path: "PathLike",
+    *,
+    discount: float | EllipsisType | None = ...,
+    initial: Any = None,
+    terminal: Any = None,
+    outcome: Any = None,
 ) -> "Chain":
     """Read a finite or continuous chain from a .csv, .tsv or .npz file.
 
@@ -24,6 +29,8 @@ def read_chain(
         path: The file. A table has one transition a line: state, action (or control), next state, probability, and
             reward or cost.
         discount: The criterion. Left out, it is as saved in an .npz, and the long-run average for a table.
+        initial: For a table, the label or labels of the states to start in, each as likely. By default all but the
+            terminal ones. Under the average criterion this is also where an episode restarts.
         terminal: For a table, the label or labels of the states that end an episode.
         outcome: For a table with several models, the `idoutcome` of the one to read.
 
@@ -36,9 +43,10 @@ def read_chain(
     if discount is not ...:
         discount = criterion(discount)
     if _suffix(path) != ".npz":
-        return read_table(Path(path), None if discount is ... else discount, terminal, outcome)
-    if terminal is not None or outcome is not None:
-        raise ValueError(f"{path} holds one whole chain. Leave out terminal= and outcome=, which are for tables.")
+        return read_table(Path(path), None if discount is ... else discount, initial, terminal, outcome)
+    for name, value in {"initial": initial, "terminal": terminal, "outcome": outcome}.items():
+        if value is not None:
+            raise ValueError(f"{path} holds one whole chain. Leave out {name}=, which is for tables.")
     chain = read_npz(path)
     return chain if discount is ... else chain.with_discount(discount)
 
@@ -57,5 +65,8 @@ def write_chain(chain: "Chain", path: "PathLike") -> None:
 def _suffix(path: "PathLike") -> str:
     suffix = Path(path).suffix.lower()
     if suffix not in SUFFIXES:
-        raise ValueError(f"{path} must end in .csv, .tsv or .npz. From a spreadsheet, save the sheet as CSV UTF-8.")
+        raise ValueError(
+            f"{path} must end in .csv, .tsv or .npz. From a spreadsheet, save the sheet as CSV UTF-8. "
+            'From Python, call chain.save("model.npz").'
+        )
     return suffix

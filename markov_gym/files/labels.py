@@ -3,15 +3,18 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from markov_gym.arrays import Array, Integers
+from markov_gym.arrays import Array, Flags, Integers
 from markov_gym.chains.chain import Labels
 from markov_gym.files.sheet import Sheet
 from markov_gym.files.spreadsheet import as_integer, from_text
+
+_MOST_TYPED, _LONGEST_TYPED = 2000, 60
+"""More labels than this, or longer ones, come from a program and have no slips."""
 
 
 class Numbering(NamedTuple):
@@ -60,6 +63,22 @@ def look_alikes(labels: Labels) -> list[list[int]]:
         if isinstance(label, str):
             groups[re.sub(r"[\s\0\u200b\ufeff]|\.$", "", unicodedata.normalize("NFKC", label).casefold())].append(place)
     return [group for group in groups.values() if len(group) > 1]
+
+
+def near_misses(labels: Labels, sound: Flags) -> Iterator[tuple[int, int]]:
+    """Each label that is not `sound`, with a sound one that it would be but for one slip in a long word."""
+    if len(labels) <= _MOST_TYPED:
+        known = {key: place for place in np.flatnonzero(sound).tolist() for key in _shortened(labels[place])}
+        for place in np.flatnonzero(~sound).tolist():
+            yield from ((place, known[key]) for key in _shortened(labels[place]) if key in known)
+
+
+def _shortened(label: int | str) -> Iterator[str]:
+    """The label, and each form of it that lacks one letter. A last letter often tells states apart, so it stays."""
+    if isinstance(label, str) and len(label) <= _LONGEST_TYPED:
+        yield label
+        for word in re.finditer(r"[^\W\d_]{5,}", label):
+            yield from (label[:place] + label[place + 1 :] for place in range(word.start(), word.end() - 1))
 
 
 def _of_integers(columns: list[Array]) -> Numbering:

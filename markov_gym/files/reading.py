@@ -1,6 +1,8 @@
 """The chain in a table with one transition a line."""
 
 import difflib
+import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +14,7 @@ from markov_gym.chains import Chain, ContinuousChain, FiniteChain
 from markov_gym.chains.chain import Labels
 from markov_gym.chains.knots import Knots
 from markov_gym.chains.validation import ROUNDING, ROW_SUM_TOLERANCE, leaks
-from markov_gym.files.labels import Numbering, look_alikes, read_labels
+from markov_gym.files.labels import Numbering, look_alikes, near_misses, read_labels
 from markov_gym.files.numbers import read_numbers
 from markov_gym.files.sheet import Sheet
 
@@ -36,17 +38,19 @@ class _Lines(NamedTuple):
         return flags
 
 
-def read_table(path: Path, discount: float | None, terminal: Any, outcome: Any) -> Chain:
+def read_table(path: Path, discount: float | None, initial: Any, terminal: Any, outcome: Any) -> Chain:
     sheet = _one_outcome(Sheet.read(path), outcome)
     numbers = read_numbers(sheet)
     states = read_labels(sheet, "state", "next state")
     terms = "cost" if "cost" in numbers else "reward"
     origins, targets = states.columns
-    ends = _terminal_flags(sheet, states, terminal)
+    ends = _flags(sheet, states, "terminal", terminal)
     lines = _Lines(sheet, states.labels, ends, origins, targets, numbers["probability"], terms, numbers[terms])
     _check_numbers(lines, numbers.get("control"))
-    _check_states(lines)
+    starts = _flags(sheet, states, "initial", initial)
+    _check_states(lines, starts)
     options = {"terminal": ends, "discount": discount, "state_labels": states.labels}
+    options["initial"] = starts / starts.sum() if starts.any() else None
     return _continuous(lines, numbers["control"], options) if "control" in numbers else _finite(lines, options)
 
 
@@ -68,14 +72,17 @@ def _one_outcome(sheet: Sheet, outcome: Any) -> Sheet:
     return sheet.only(models.columns[0] == chosen)
 
 
-def _terminal_flags(sheet: Sheet, states: Numbering, terminal: Any) -> Flags:
-    several = np.iterable(terminal) and not isinstance(terminal, str)
-    names = list(terminal) if several else [] if terminal is None else [terminal]
+def _flags(sheet: Sheet, states: Numbering, option: str, given: Any) -> Flags:
+    """The states that an option names."""
+    if option == "initial" and isinstance(given, Mapping):
+        raise ValueError("initial= takes a label or a list of them. For other odds, build the chain from arrays.")
+    several = np.iterable(given) and not isinstance(given, str)
+    names = list(given) if several else [] if given is None else [given]
     flags = np.zeros(len(states.labels), bool)
     for name, state in zip(names, states.find(names), strict=True):
         if state is None:
             hint = _nearest(name, states.labels) or f" Its states are {_some(states.labels)}."
-            raise ValueError(f"terminal= names {name!r}, which is not a state of {sheet.path}.{hint}")
+            raise ValueError(f"{option}= names {name!r}, which is not a state of {sheet.path}.{hint}")
         flags[state] = True
     return flags
 
@@ -94,8 +101,8 @@ def _check_numbers(lines: _Lines, controls: Floats | None) -> None:
             raise lines.sheet.fault(row, f"the {name} is {str(values[row]).replace('nan', 'NaN')}, but must be {rule}.")
 
 
-def _check_states(lines: _Lines) -> None:
-    left, entered = lines.terminal.copy(), np.zeros_like(lines.terminal)
+def _check_states(lines: _Lines, starts: Flags) -> None:
+    left, entered = lines.terminal.copy(), starts.copy()
     left[lines.origins] = entered[lines.targets] = True
     if not left.all():
         row = left[lines.targets].argmin()
@@ -105,9 +112,16 @@ def _check_states(lines: _Lines) -> None:
             f"state {label!r} is only ever a destination, so it has no available action."
             f"{_nearest(label, lines.labels)} Correct it, add its lines, or name it in terminal= if it is an end.",
         )
-    for group in look_alikes(lines.labels) if not entered.all() else []:
+    if entered.all():
+        return
+    for group in look_alikes(lines.labels):
         if not entered[group].all():
             raise _misspelt(lines.sheet, "state", lines.labels, group, group[entered[group].argmin()], lines.origins)
+    # A word that is one letter off may be a state in its own right, so this model cannot be refused.
+    for suspect, twin in near_misses(lines.labels, entered):
+        doubt = _misspelt(lines.sheet, "state", lines.labels, [suspect, twin], suspect, lines.origins)
+        warnings.warn(f"{doubt} Nothing leads to it: if it is a start, name it in initial=.", stacklevel=4)
+        break
 
 
 def _finite(lines: _Lines, options: dict[str, Any]) -> FiniteChain:

@@ -87,7 +87,7 @@ def test_bench_reads_a_model_as_solve_does(run):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("--discount 0.5", "apply to problems named with --problem"),
+        ("--discount 0.5", "are for problems named with --problem"),
         ("--problem model.csv", "name it in --terminal"),
         ("--problem model.csv --terminal hom", "model.csv(terminal=['hom']): --terminal names 'hom'"),
         ("--problem model.csv --outcome 1 --discount average", "(discount=average, outcome=1): "),
@@ -124,3 +124,9 @@ def test_bench_refuses_a_wrong_model_in_the_terms_of_its_flags(run, words, messa
 )
 def test_bad_input_gets_one_message(run, arguments, message):
     assert message in run("solve", *arguments, status=2)
+
+
+def test_solve_says_where_an_episode_restarts(run):
+    printed = run("solve", "model.csv", "--terminal", "home", "--initial", "far")
+    assert "restarts in state far" in printed.splitlines()[1]
+    assert "--initial names 'fra'" in run("solve", "model.csv", "--terminal", "home", "--initial", "fra", status=2)

@@ -1,10 +1,12 @@
 """Reading CSV files as people save them. Every test runs through the row-by-row parser and the bulk one."""
 
+import warnings
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
-from markov_gym import ContinuousChain, FiniteChain, read_chain
+from markov_gym import ContinuousChain, FiniteChain, read_chain, solve
 from markov_gym.files import sheet
 
 HEADER = "state,action,next_state,probability,cost\n"
@@ -200,3 +202,24 @@ def test_an_env_takes_a_path_with_the_keywords_of_read_chain(make, tmp_path):
     assert (chain.terminal.tolist(), chain.discount) == ([False, True], 1)
     with pytest.raises(ValueError, match="terminal= is for a chain that is read from a table"):
         make("ControlledChain-v0", chain=chain, terminal=0)
+
+
+PUMP = HEADER + "new,run,damaged,1,0\ndamaged,run,scrap,1,9\ndamaged,fix,new,1,30\n"
+
+
+def test_the_start_decides_where_an_episode_leads(read):
+    assert read(PUMP, terminal="scrap").initial.tolist() == [0.5, 0.5, 0]
+    assert solve(read(PUMP, terminal="scrap", initial="new")).gain[0] == pytest.approx(-9 / 2)
+    assert solve(read(PUMP, terminal="scrap", initial=["damaged"])).gain[0] == pytest.approx(-9)
+    with pytest.raises(ValueError, match=r"initial= names 'nwe'.*states are new"):
+        read(PUMP, terminal="scrap", initial="nwe")
+
+
+@pytest.mark.parametrize("slip", ["damagd", "dämaged", "dammaged", "dmaaged"])
+def test_a_state_that_is_one_letter_off_and_never_reached_is_pointed_out(read, slip):
+    text = PUMP.replace("damaged,fix", f"{slip},fix")
+    with pytest.warns(UserWarning, match=f"line 4: the state '{slip}' looks like another spelling of 'damaged'"):
+        read(text, terminal="scrap")
+    with warnings.catch_warnings(action="error"):
+        assert read(text, terminal="scrap", initial=slip).n_states == 4
+        read(HEADER + "stage 1,go,stage 2,1,0\nstateA,go,stateB,1,0\n", terminal=["stage 2", "stateB"])

@@ -21,6 +21,7 @@ def bench(
         list[str] | None, Option(metavar="FILE_OR_ID", help="A problem, in place of the suite's. Repeatable.")
     ] = None,
     discount: options.Discount = None,
+    initial: options.Initial = None,
     terminal: options.Terminal = None,
     outcome: options.Outcome = None,
     parameters: options.Parameters = None,
@@ -34,7 +35,7 @@ def bench(
 ) -> None:
     """Run agents on problems, and write results and a report.
 
-    --discount, --terminal, --outcome and --set apply to each --problem.
+    --discount, --initial, --terminal, --outcome and --set apply to each --problem.
     """
     from rich.console import Console
 
@@ -44,14 +45,15 @@ def bench(
 
     problems, agents = list(dict.fromkeys(problem or [])), list(dict.fromkeys(agent or []))
     length = None if steps is None else int(steps) if steps.is_integer() else steps
-    changes = options.model_options(discount, terminal, outcome, parameters)
+    changes = options.model_options(discount, initial, terminal, outcome, parameters)
     if changes and not problems:
         raise ValueError(
-            "--discount, --terminal, --outcome and --set apply to problems named with --problem. "
+            "--discount, --initial, --terminal, --outcome and --set are for problems named with --problem. "
             "Name one, or give the options in the suite file."
         )
     chosen = load_suite(suite).narrowed(problems, agents, length, seeds, changes)  # type: ignore[arg-type]
-    model = {"problem": problems, "discount": discount, "terminal": terminal, "outcome": outcome, "set": parameters}
+    model = {"problem": problems, "discount": discount, "initial": initial, "terminal": terminal}
+    model |= {"outcome": outcome, "set": parameters}
     origin = origin_of(suite, _command(suite, model | {"agent": agents, "steps": length, "seeds": seeds, "out": out}))
     with options.flags_in_errors() if problems else contextlib.nullcontext():
         results = conduct(chosen, Store(out), origin, workers, scheduler, Console(stderr=True))

@@ -17,6 +17,9 @@ Discount = Annotated[
         "By default the model's own criterion, which for a CSV is the average.",
     ),
 ]
+Initial = Annotated[
+    list[str] | None, Option(metavar="STATE", help="A state of a CSV to start and restart in. Repeatable.")
+]
 Terminal = Annotated[
     list[str] | None, Option(metavar="STATE", help="A state of a CSV that ends an episode. Repeatable.")
 ]
@@ -26,7 +29,9 @@ Parameters = Annotated[
 ]
 
 
-def model_options(discount: Discount, terminal: Terminal, outcome: Outcome, parameters: Parameters) -> dict[str, Any]:
+def model_options(
+    discount: Discount, initial: Initial, terminal: Terminal, outcome: Outcome, parameters: Parameters
+) -> dict[str, Any]:
     """The flags as the options of a suite's problem."""
     options = assignments("--set", parameters)
     if discount is not None:
@@ -34,7 +39,8 @@ def model_options(discount: Discount, terminal: Terminal, outcome: Outcome, para
             options["discount"] = "average" if discount.lower() in ("average", "none") else float(discount)
         except ValueError:
             raise ValueError(f"--discount must be a number from 0 to 1, or 'average', not {discount!r}.") from None
-    return options | {name: value for name, value in [("terminal", terminal), ("outcome", outcome)] if value}
+    of_table = {"initial": initial, "terminal": terminal, "outcome": outcome}
+    return options | {name: value for name, value in of_table.items() if value}
 
 
 def assignments(flag: str, texts: list[str] | None) -> dict[str, Any]:
@@ -64,4 +70,6 @@ def flags_in_errors() -> Iterator[None]:
     except ValueError as error:
         message = str(error).replace("discount (or None, for the long-run average)", "--discount (unless 'average')")
         message = re.sub(r"\b(?:with_discount\(None\)|discount=None)", "--discount average", message)
-        raise ValueError(re.sub(r"\b(terminal|outcome|tolerance)=(?=[ ,:]|\.(?!\w))", r"--\1", message)) from None
+        raise ValueError(
+            re.sub(r"\b(initial|terminal|outcome|tolerance)=(?=[ ,:]|\.(?!\w))", r"--\1", message)
+        ) from None

@@ -19,6 +19,7 @@ def solve_model(
         str, typer.Argument(metavar="FILE_OR_ID", help="A .csv, .tsv or .npz file, or an id from `markov-gym list`.")
     ],
     discount: options.Discount = None,
+    initial: options.Initial = None,
     terminal: options.Terminal = None,
     outcome: options.Outcome = None,
     parameters: options.Parameters = None,
@@ -36,7 +37,7 @@ def solve_model(
     if out is not None:
         _check_destination(out, Path(model))
     with options.flags_in_errors():
-        chain = chain_named(model, options.model_options(discount, terminal, outcome, parameters))
+        chain = chain_named(model, options.model_options(discount, initial, terminal, outcome, parameters))
         result = _result(model, chain, solve(chain, tolerance=tolerance))
     if out is not None:
         with atomic_file(out) as file:
@@ -44,8 +45,18 @@ def solve_model(
     if as_json:
         typer.echo(_as_json(result))
     else:
-        typer.echo(f"{model}: optimal {chain.objective}, to within {result['error_bound']:.1g}\n")
+        typer.echo(f"{model}: optimal {chain.objective}, to within {result['error_bound']:.1g}")
+        typer.echo(_restarts(chain))
         typer.echo(_as_table(result))
+
+
+def _restarts(chain: "Chain") -> str:
+    """A line on where an episode leads, if the answer depends on it."""
+    if chain.discount is not None or not chain.terminal.any():
+        return ""
+    starts = chain.initial.nonzero()[0]
+    where = f"state {chain.state_labels[starts[0]]}" if len(starts) == 1 else f"one of {len(starts):,} initial states"
+    return f"After a terminal state the chain restarts in {where}. For a table, --initial sets this.\n"
 
 
 def _check_destination(out: Path, model: Path) -> None:

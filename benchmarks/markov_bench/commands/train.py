@@ -26,6 +26,7 @@ def train(
     seed: Annotated[int | None, Option(metavar="N", help="Seeds the agent and the env.  [default: 0]")] = None,
     parameters: options.Parameters = None,
     discount: options.Discount = None,
+    initial: options.Initial = None,
     terminal: options.Terminal = None,
     outcome: options.Outcome = None,
     settings: Annotated[
@@ -41,7 +42,7 @@ def train(
 
     more = whole_number("--steps", int(steps) if steps.is_integer() else steps)
     with options.flags_in_errors():
-        arena = arena_of(Problem(problem, options.model_options(discount, terminal, outcome, parameters)))
+        arena = arena_of(Problem(problem, options.model_options(discount, initial, terminal, outcome, parameters)))
     if save is not None and (save.is_dir() or (save.exists() and Path(problem).is_file() and save.samefile(problem))):
         raise ValueError(f"--save {save} is a folder or the model itself. Name another file.")
     if load is None:
