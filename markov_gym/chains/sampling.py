@@ -24,6 +24,13 @@ class Function(NamedTuple):
     name: str
     vectorized: bool
 
+    def of_array(self, state: int, controls: Floats) -> Any:
+        try:
+            return self.call(state, controls)
+        except (TypeError, ValueError) as error:
+            error.add_note(f"With vectorized=True, {self.name} gets an array of controls. Leave it out to get floats.")
+            raise
+
 
 class Tabulation(NamedTuple):
     knots: Knots
@@ -97,7 +104,10 @@ class _PayoffSampler(_Sampler):
             if self._chain.terminal[state]:
                 continue
             asked = controls[part].copy()
-            given = call(state, asked) if vectorized else list(map(call, itertools.repeat(state), asked.tolist()))
+            if vectorized:
+                given = self._function.of_array(state, asked)
+            else:
+                given = list(map(call, itertools.repeat(state), asked.tolist()))
             payoffs = real_array(self.name(member), given)
             if payoffs.ndim and payoffs.size != len(asked):
                 shape = payoffs.shape if vectorized else payoffs.shape[1:]
@@ -167,7 +177,7 @@ class _RowSampler(_Sampler):
         return rows, indices(f"The next state in {name}", targets, n_states), real_array(name, weights)
 
     def _all_at_once(self, name: str, state: int, controls: Floats) -> tuple[Any, Any]:
-        given, shape = self._function.call(state, controls), (len(controls), self._chain.n_states)
+        given, shape = self._function.of_array(state, controls), (len(controls), self._chain.n_states)
         if not isinstance(given, Mapping):
             dense = real_array(name, given)
             if dense.shape not in (shape, shape[1:]):

@@ -17,6 +17,7 @@ from markov_bench.running.jobs import Failure, Job, Parcel, Verdict
 from markov_bench.running.recipe import Recipe, check_interface, fits
 from markov_bench.running.record import Record
 from markov_bench.running.trial import Arena, play
+from markov_bench.sources import OUR_PACKAGES, is_library
 from markov_gym.chains import FiniteChain
 
 _WARM_UP_STEPS = 128
@@ -64,7 +65,7 @@ class _Desk:
             self._warm_up(arena, recipe, job)
             record = play(arena, recipe.builder(), job.seed, job.checkpoints)
         except (Exception, SystemExit) as error:
-            return Failure(_cause(error), traceback.format_exc())
+            return Failure(_cause(error) + _users_line(error), traceback.format_exc())
         return record._replace(machine=self._machine)
 
     def _open(self, parcel: Parcel) -> Any:
@@ -104,6 +105,15 @@ def _check(arena: Arena, recipe: Recipe, seed: int) -> Verdict:
 
 def _cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
+
+
+def _users_line(error: BaseException) -> str:
+    """Where the user's own code last stood, if it was running."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        module, path = frame.f_globals.get("__name__", ""), Path(frame.f_code.co_filename)
+        if not (module.startswith(OUR_PACKAGES) or is_library(module, path)):
+            return f" ({path.name}, line {line})"
+    return ""
 
 
 def _refusal(error: Exception) -> str:
