@@ -28,15 +28,16 @@ class Factors(NamedTuple):
     upper: Rows
 
     def solve(self, known: Floats, transposed: bool) -> Floats:
+        none = np.zeros(len(known))
         if transposed:
             ordered = known[self.order]
-            scatter(self.upper, ordered, False)
-            scatter(self.lower, ordered, True)
+            scatter(self.upper, none, ordered, False)
+            scatter(self.lower, none, ordered, True)
             ordered = np.minimum(ordered, HUGE * self.pivots) / self.pivots
         else:
             ordered = known[self.order] / self.pivots
-            substitute(self.lower, ordered, False)
-            substitute(self.upper, ordered, True)
+            substitute(self.lower, none, ordered, False)
+            substitute(self.upper, none, ordered, True)
         unknown = np.empty(len(known))
         unknown[self.order] = ordered
         return unknown
@@ -175,22 +176,28 @@ def _pop(heap: Integers, remaining: int) -> int:
 
 
 @compiled
-def substitute(triangle: Rows, x: Floats, backwards: bool) -> None:
-    """Replace x by (I − triangle)⁻¹ x."""
+def substitute(triangle: Rows, adjacent: Floats, x: Floats, backwards: bool) -> None:
+    """Replace x by (I − T)⁻¹ x, where T is `triangle` plus `adjacent` next to the diagonal.
+
+    A step that needs the last one's result gets it twice as soon through `adjacent` as through memory.
+    """
+    last = 0.0
     for step in range(len(x)):
         i = np.uint32(len(x) - 1 - step if backwards else step)
         total = x[i]
         for entry in range(triangle.first[i], triangle.first[i + 1]):
             total += triangle.weights[entry] * x[triangle.targets[entry]]
-        x[i] = _bounded(total)
+        x[i] = last = _bounded(total + adjacent[i] * last)
 
 
 @compiled
-def scatter(triangle: Rows, x: Floats, backwards: bool) -> None:
-    """Replace x by (I − triangleᵀ)⁻¹ x."""
+def scatter(triangle: Rows, adjacent: Floats, x: Floats, backwards: bool) -> None:
+    """Replace x by (I − Tᵀ)⁻¹ x, for T as in `substitute`."""
+    carried = 0.0
     for step in range(len(x)):
         i = np.uint32(len(x) - 1 - step if backwards else step)
-        x[i] = total = _bounded(x[i])
+        x[i] = total = _bounded(x[i] + carried)
+        carried = adjacent[i] * total
         for entry in range(triangle.first[i], triangle.first[i + 1]):
             x[triangle.targets[entry]] += triangle.weights[entry] * total
 

@@ -23,7 +23,7 @@ PLANE_STATES = 250_000
 """Beyond this many states, the factors of a plane take so much memory that iteration gets every chance first."""
 
 Iteration: TypeAlias = Callable[[Floats, bool, float], Floats | None]
-"""From the known side, whether to transpose, and the reduction wanted in the residual, to a solution if one is found."""
+"""From the known side, whether to transpose, and the reduction wanted in the residual, to a solution or None."""
 
 
 class Rung(enum.Enum):

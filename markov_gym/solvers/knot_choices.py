@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from markov_gym.arrays import Flags, Floats, Integers, frozen
+from markov_gym.arrays import Array, Flags, Floats, Integers, frozen
 from markov_gym.chains import Chain, ContinuousChain
 from markov_gym.chains.knots import Knots, locate
 from markov_gym.compiled import compiled
@@ -90,7 +90,7 @@ class KnotChoices:
         states = self._chain.transition_knots.states
         places, counts = np.arange(first[-1]) - first[states], np.diff(first)[states]
         spread = (places % (1 if self._chain.discount == 1 else counts // 8 + 1) == 0) | (places == counts - 1)
-        included = shares == 0
+        included: Flags = shares == 0
         included[self.first[1:] - 1] = True
         exact = np.flatnonzero(included)
         included[exact] = spread[self._merged.below[exact] + (shares[exact] == 1)]
@@ -101,6 +101,8 @@ class KnotChoices:
     def _challengers(self, optimum: Optimum, included: Flags) -> tuple[Integers, Floats]:
         """The best knots left out that beat the policy, and by how much each state's may do so at most."""
         moving = score(shaped(self.moves, optimum.coarse), optimum.fine, optimum.gain)
+        first: Integers
+        incumbents: Integers
         if moving.rise is None:  # then only each state's most promising knot needs a closer look
             rivals = optimum.policy.copy()
             _most_promising(self._merged, moving.advantage + moving.noise, included, rivals)
@@ -141,7 +143,8 @@ def _merged(chain: ContinuousChain) -> _Merged:
     first = np.zeros(chain.n_states + 1, np.int32)
     merged = _Merged(first, np.empty(most), np.empty(most), np.empty(most, np.int32), np.empty(most))
     _merge(chain.transition_knots, chain.reward_knots, chain.rewards, merged)
-    return _Merged(frozen(first), *(frozen(column[: first[-1]]) for column in merged[1:]))
+    columns: list[Array] = [column[: first[-1]] for column in merged[1:]]
+    return _Merged(frozen(first), *map(frozen, columns))
 
 
 @compiled

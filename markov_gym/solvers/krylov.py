@@ -19,19 +19,24 @@ RELAXATION = 0.65
 
 
 class Splitting(NamedTuple):
-    """I − γP as diag(pivots) ((I − lower) + (I − upper) − diag(overlaps))."""
+    """I − γP as diag(pivots) ((I − lower) + (I − upper) − diag(overlaps)).
+
+    The entries of the two triangles that lie next to the diagonal are kept apart, in `behind` and `ahead`.
+    """
 
     pivots: Floats
     overlaps: Floats
     lower: Rows
     upper: Rows
+    behind: Floats
+    ahead: Floats
 
     @classmethod
     def of(cls, process: Model, stops: Flags) -> "Splitting":
         """The process ends at the states in `stops`, whose rows are those of the identity."""
         n, size = process.n_states, len(process.rows.weights)
-        splitting = cls(np.ones(n), np.ones(n), Rows.empty(n, size), Rows.empty(n, size))
-        _split(process.rows, process.factor, stops, np.zeros(n), *splitting)
+        splitting = cls(np.ones(n), np.ones(n), Rows.empty(n, size), Rows.empty(n, size), np.zeros(n), np.zeros(n))
+        _split(process.rows, process.factor, stops, np.zeros(n), splitting)
         return splitting
 
     def approximately(self, known: Floats, transposed: bool) -> Floats:
@@ -141,17 +146,18 @@ def _apply(
 
 @compiled
 def _sweep(splitting: Splitting, x: Floats, transposed: bool, backwards: Any) -> None:
+    below = backwards == transposed
+    triangle, adjacent = (splitting.lower, splitting.behind) if below else (splitting.upper, splitting.ahead)
     if transposed:
-        scatter(splitting.lower if backwards else splitting.upper, x, backwards)
+        scatter(triangle, adjacent, x, backwards)
     else:
-        substitute(splitting.upper if backwards else splitting.lower, x, backwards)
+        substitute(triangle, adjacent, x, backwards)
 
 
 @compiled
-def _split(
-    rows: Rows, factor: float, stops: Flags, onward: Floats, pivots: Floats, overlaps: Floats, lower: Rows, upper: Rows
-) -> None:
-    """`onward` receives the row sums of `upper`."""
+def _split(rows: Rows, factor: float, stops: Flags, onward: Floats, splitting: Splitting) -> None:
+    """`onward` receives the row sums of the upper triangle."""
+    pivots, overlaps, lower, upper, behind, ahead = splitting
     low = up = np.uint32(0)
     for state in range(len(stops)):
         if not stops[state]:
@@ -163,11 +169,15 @@ def _split(
             scale, overlaps[state] = factor / pivots[state], 2 - diagonal / pivots[state]
             for entry in range(rows.first[state], rows.first[state + 1]):
                 target, weight = rows.targets[entry], scale * rows.weights[entry]
-                if target < state:
+                onward[state] += weight if target > state else 0.0
+                if target == state - 1:
+                    behind[state] += weight
+                elif target == state + 1:
+                    ahead[state] += weight
+                elif target < state:
                     lower.targets[low], lower.weights[low] = target, weight
                     low += np.uint32(1)
                 elif target > state:
                     upper.targets[up], upper.weights[up] = target, weight
-                    onward[state] += weight
                     up += np.uint32(1)
         lower.first[state + 1], upper.first[state + 1] = low, up

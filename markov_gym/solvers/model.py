@@ -133,7 +133,8 @@ class Model:
         return self._keeping(np.flatnonzero(kept), frozen(offsets(kept)[self.first_pair]))
 
     def _keeping(self, pairs: Integers, first_pair: Integers) -> "Model":
-        rows = Rows(*map(frozen, gather(self.rows, pairs)))
+        first, targets, weights = gather(self.rows, pairs)
+        rows = Rows(frozen(first), frozen(targets), frozen(weights))
         return Model(first_pair, rows, frozen(self.rewards[pairs]), self.durations, self.discount)
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from markov_gym.arrays import Flags, Floats, Integers
+from markov_gym.arrays import Array, Flags, Floats, Integers
 from markov_gym.chains import Chain, ContinuousChain, FiniteChain
 from markov_gym.chains.knots import Knots, locate
 from markov_gym.chains.validation import ROW_SUM_TOLERANCE, real_array
@@ -30,9 +30,8 @@ def process_of(chain: Chain, policy: ArrayLike) -> Model:
 def _finite_process(chain: FiniteChain, policy: Floats) -> Model:
     n, model = chain.n_states, moves_of(chain)
     if policy.ndim == 2 and policy.shape[1] == chain.n_actions and (chain.n_actions > 1 or policy.any()):
-        return model.mixing(
-            np.bincount(chain.pair_of.ravel(), _probabilities(chain, policy).ravel(), len(chain.rewards))
-        )
+        chances: Array = np.bincount(chain.pair_of.ravel(), _probabilities(chain, policy).ravel(), len(chain.rewards))
+        return model.mixing(chances)
     if policy.size != n:
         raise _wrong_shape(chain, policy)
     pairs = np.empty(n, np.int64)
