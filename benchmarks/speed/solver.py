@@ -1,7 +1,7 @@
-"""`solve` against QuantEcon's DiscreteDP and mdpsolver, on four families of models, at an accuracy of 1e-6.
+"""`solve` against QuantEcon's DiscreteDP and mdpsolver, at an accuracy of 1e-6.
 
-A peer's time is that of its fastest method whose answer is within 1e-6 of the optimum. Only solving is timed. Each
-method runs in a process of its own, which is stopped once it is clearly slower than the best so far.
+A peer's time is that of its fastest method whose answer is within 1e-6 of the optimum. Only solving is timed. On a
+large model each method runs in a process of its own, which is stopped once it is clearly slower than the best so far.
 """
 
 import functools
@@ -13,13 +13,14 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from markov_gym import FiniteChain, solve
+from markov_gym import ContinuousChain, FiniteChain, solve
 
-from .timing import Comparison, best_seconds
+from .timing import Comparison, best_seconds, seconds_of
 
 ACCURACY = 1e-6
 PATIENCE = 10.0
@@ -56,6 +57,37 @@ def birth_death(n_states: int) -> FiniteChain:
     return _chain(targets, weights, -(0.01 * lengths[:, None] + 4 * service**2))
 
 
+def clusters(n_clusters: int, size: int) -> FiniteChain:
+    """Groups of states that mix quickly, and are left once in a million steps."""
+    rng, n = np.random.default_rng(1), n_clusters * size
+    targets = rng.integers(n, size=(n, 3, 6))
+    targets[..., 1:] = targets[..., 1:] % size + np.arange(n)[:, None, None] // size * size
+    return _chain(targets, np.array([1e-6, *[0.2 - 2e-7] * 5]), rng.random((n, 3)))
+
+
+def reservoir(n_states: int) -> ContinuousChain:
+    """A store that fills at random, and whose release v earns less and less, at a price that varies with the level."""
+
+    def transition(level: int, v: np.ndarray) -> dict:
+        row = {level: 0.7 - 0.6 * v}
+        for change, chance in [(-2, 0.2 * v), (-1, 0.4 * v), (1, 0.2), (3, 0.1)]:
+            target = min(max(level + change, 0), n_states - 1)
+            row[target] = row.get(target, 0) + chance
+        return row
+
+    def reward(level: int, v: np.ndarray) -> np.ndarray:
+        return min(level / 20, 1) * (1.5 + np.sin(level / 7)) * v - v * v - level / n_states
+
+    return ContinuousChain(n_states, transition, reward, vectorized=True)
+
+
+def on_grid(chain: ContinuousChain, n_controls: int) -> FiniteChain:
+    states, places = np.indices((chain.n_states, n_controls)).reshape(2, -1)
+    points = states, places / (n_controls - 1)
+    rows, rewards = chain.transitions_at(*points), chain.rewards_at(*points)
+    return FiniteChain.from_pairs(states, places, rows, rewards, discount=chain.discount)
+
+
 MODELS: dict[str, tuple[Callable[[], FiniteChain], float]] = {
     "sparse random, 1e5 states": (lambda: random_model(100_000, 4, 5), 0.99),
     "200 actions, 2,000 states": (lambda: random_model(2000, 200, 10), 0.99),
@@ -68,11 +100,20 @@ Loader = Callable[[float], tuple[Callable[[], object], Callable[[], np.ndarray]]
 """From a tolerance to the job of solving, and a way to read the values afterwards."""
 
 
-def _quantecon(chain: FiniteChain, method: str) -> Loader:
+def discrete_dp(chain: FiniteChain) -> Any:
+    """QuantEcon's form of the chain: dense if it is small, where that is the faster."""
     from quantecon.markov import DiscreteDP
 
+    if chain.n_states <= 100:
+        shape = chain.n_states, chain.n_actions
+        rows = chain.transitions.toarray().reshape(*shape, -1)
+        return DiscreteDP(chain.rewards.reshape(shape).copy(), rows, chain.discount)
     rows, pairs = sparse.csr_matrix(chain.transitions, copy=True), (chain.pair_states.copy(), chain.pair_actions.copy())
-    problem, results = DiscreteDP(chain.rewards.copy(), rows, chain.discount, *pairs), []
+    return DiscreteDP(chain.rewards.copy(), rows, chain.discount, *pairs)
+
+
+def _quantecon(chain: FiniteChain, method: str) -> Loader:
+    problem, results = discrete_dp(chain), []
     problem.solve("mpi", max_iter=1)  # compiles
 
     def load(tolerance: float) -> tuple:
@@ -114,6 +155,11 @@ METHODS = [
 ]
 
 
+def _methods(chain: FiniteChain) -> list[tuple]:
+    needs_discount = ("QuantEcon mpi", "QuantEcon pi", "mdpsolver mpi, Gauss-Seidel")
+    return [method for method in METHODS if chain.discount is not None or method[0] not in needs_discount]
+
+
 def _serve(pipe: Connection, chain: FiniteChain, prepare: Callable[..., Loader], options: tuple) -> None:
     load = prepare(chain, *options)
     while True:
@@ -124,9 +170,12 @@ def _serve(pipe: Connection, chain: FiniteChain, prepare: Callable[..., Loader],
         pipe.send((time.perf_counter() - start, values()))
 
 
+_precisely = functools.lru_cache(1)(functools.partial(solve, tolerance=1e-9))
+
+
 def _error(chain: FiniteChain, values: np.ndarray) -> float:
     """The distance from the optimal values, or under the average criterion that of the gain which they imply."""
-    best = solve(chain, tolerance=1e-9)
+    best = _precisely(chain)
     if chain.discount is not None:
         return float(np.abs(values - best.values).max())
     change = np.maximum.reduceat(chain.rewards + chain.transitions @ values, chain.first_pair[:-1]) - values
@@ -135,7 +184,8 @@ def _error(chain: FiniteChain, values: np.ndarray) -> float:
 
 def _peer_seconds(chain: FiniteChain, prepare: Callable[..., Loader], options: tuple, limit: float) -> float:
     """The least of up to five times, at the loosest tolerance that is accurate; infinite if that is over `limit`."""
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, "quantecon", "mdpsolver"])
     ours, theirs = context.Pipe()
     worker = context.Process(target=_serve, args=(theirs, chain, prepare, options))
     worker.start()
@@ -148,6 +198,8 @@ def _peer_seconds(chain: FiniteChain, prepare: Callable[..., Loader], options: t
             if not ours.poll(limit + 0.5):
                 break
             seconds, values = ours.recv()
+            if seconds > 2 * limit:
+                break
             if times or _error(chain, values) <= ACCURACY:
                 times.append(seconds)
             else:
@@ -159,15 +211,62 @@ def _peer_seconds(chain: FiniteChain, prepare: Callable[..., Loader], options: t
 
 
 def compare(name: str, chain: FiniteChain) -> Comparison:
-    (our_seconds,) = best_seconds(lambda: solve(chain.with_discount(chain.discount)))  # a twin is not in the cache
+    (our_seconds,) = best_seconds(lambda: _unsolved(chain)())
     peer, peer_seconds = f"none accurate in {PATIENCE:g} s", PATIENCE
-    for method, prepare, options in METHODS:
-        if chain.discount is None and (prepare is _quantecon or "gs" in options):  # these need a discount
-            continue
+    for method, prepare, options in _methods(chain):
         seconds = _peer_seconds(chain, prepare, options, peer_seconds)
         if seconds < peer_seconds:
             peer, peer_seconds = method, seconds
     return Comparison(f"solve {name}, {chain.discount or 'average'}", peer, our_seconds, peer_seconds, 1)
+
+
+def _each(make_job: Callable[[], Callable[[], object]], count: int = 20) -> float:
+    """The seconds for one of many short jobs, each of which is set up beforehand."""
+
+    def batch() -> float:
+        jobs = [make_job() for _ in range(count)]
+        return seconds_of(lambda: [job() for job in jobs]) / count
+
+    return min(batch() for _ in range(5))
+
+
+def _unsolved(chain: FiniteChain | ContinuousChain) -> Callable[[], object]:
+    return functools.partial(solve, chain.with_discount(chain.discount))  # a twin is not in the cache
+
+
+def _small_seconds(chain: FiniteChain, load: Loader) -> float:
+    for tolerance in ACCURACY * 0.1 ** np.arange(5):
+        job, values = load(float(tolerance))
+        job()
+        if _error(chain, values()) <= ACCURACY:
+            return _each(lambda: load(float(tolerance))[0])  # noqa: B023
+    return np.inf
+
+
+def small_models() -> Iterator[Comparison]:
+    """Where the overhead of a call rules. Each library has a row, as mdpsolver's is one call into C++."""
+    for shape, discount in itertools.product([(2, 2, 8), (10, 4, 5), (50, 6, 8)], [0.95, None]):
+        chain = random_model(*shape).with_discount(discount)
+        ours = _each(functools.partial(_unsolved, chain))
+        times = {name: _small_seconds(chain, prepare(chain, *options)) for name, prepare, options in _methods(chain)}
+        for library in ("QuantEcon", "mdpsolver"):
+            if own := [name for name in times if name.startswith(library)]:
+                peer = min(own, key=times.get)
+                yield Comparison(f"solve {shape[0]} states, {discount or 'average'}", peer, ours, times[peer], 2)
+
+
+def continuous_models() -> Iterator[Comparison]:
+    """Against a grid in v, whose own error is in the peer's name. Ours is 1e-6 of a step's reward."""
+    chain = reservoir(1000).with_discount(0.99)
+    for n_controls in (101, 1001):
+        problem = discrete_dp(on_grid(chain, n_controls))
+        jobs = [functools.partial(problem.solve, method, epsilon=2 * ACCURACY) for method in ("pi", "mpi")]
+        ours, *theirs = best_seconds(lambda: _unsolved(chain)(), *jobs, rounds=2)
+        error = (1 - chain.discount) * np.abs(jobs[0]().v - solve(chain).values).max()
+        peer = f"QuantEcon, {n_controls:,} controls, off by {error:.0e} a step"
+        yield Comparison(
+            "solve 1,000 continuous states, 0.99", peer, ours, min(theirs), 2 if error < ACCURACY else None
+        )
 
 
 def million_states() -> None:
@@ -187,6 +286,8 @@ def million_states() -> None:
 
 
 def comparisons() -> Iterator[Comparison]:
+    yield from small_models()
+    yield from continuous_models()
     for average in (False, True):
         rows = [compare(name, build().with_discount(None if average else g)) for name, (build, g) in MODELS.items()]
         yield from rows
