@@ -18,7 +18,7 @@ _A = TypeVar("_A", bound=Array)
 
 def frozen(array: _A) -> _A:
     """The same array, made read-only."""
-    array.flags.writeable = False
+    array.setflags(False)
     return array
 
 

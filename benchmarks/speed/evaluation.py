@@ -6,7 +6,6 @@ Under the average criterion a peer need only find the gain, and may assume one r
 
 import functools
 import itertools
-import tracemalloc
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -16,7 +15,7 @@ from scipy.sparse import linalg
 from markov_gym import ContinuousChain, FiniteChain, describe, evaluate, solve
 
 from .solver import ACCURACY, birth_death, clusters, discrete_dp, grid, on_grid, random_model, reservoir
-from .timing import Comparison, best_seconds, seconds_of
+from .timing import Comparison, best_seconds, tenfold
 
 Job = Callable[[], np.ndarray]
 
@@ -113,22 +112,16 @@ def side_by_side() -> Iterator[Comparison]:
             yield compare(name, chain.with_discount(discount), random, direct)
 
 
-def _cost(job: Callable, chain: FiniteChain | ContinuousChain) -> tuple[float, float]:
-    """Seconds, and the peak of memory in MB, on twins of which nothing is cached."""
-    tracemalloc.start()
-    job(chain.with_discount(chain.discount))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return seconds_of(lambda: job(chain.with_discount(chain.discount))), peak / 1e6
+def _afresh(job: Callable, chain: FiniteChain | ContinuousChain) -> Callable[[], object]:
+    return lambda: job(chain.with_discount(chain.discount))  # a twin, of which nothing is cached
 
 
 def growth() -> Iterator[Comparison]:
-    """Each job at ten times the states, against ten times its own cost. A ratio of 1 is linear growth."""
     families = {
-        "sparse random, 1e5 states, average": lambda k: random_model(10_000 * k, 3, 6),
-        "grid of 3e4 states, 0.99": lambda k: grid(round(55 * k**0.5), goal=False).with_discount(0.99),
-        "70 weakly coupled clusters of 300, average": lambda k: clusters(7 * k, 300),
-        "1e4 continuous states, 0.99": lambda k: reservoir(1000 * k).with_discount(0.99),
+        "sparse random, 1e4 states, average": lambda k: random_model(10_000 * k, 3, 6),
+        "grid of 3e3 states, 0.99": lambda k: grid(round(55 * k**0.5), goal=False).with_discount(0.99),
+        "7 weakly coupled clusters of 300, average": lambda k: clusters(7 * k, 300),
+        "1e3 continuous states, 0.99": lambda k: reservoir(1000 * k).with_discount(0.99),
     }
     jobs = {
         "solve": solve,
@@ -138,9 +131,7 @@ def growth() -> Iterator[Comparison]:
     for family, build in families.items():
         small, large = build(1), build(10)
         for name, job in jobs.items():
-            job(small.with_discount(small.discount))  # compiles
-            for unit, usual, tenfold in zip(("", ": MB, not s"), _cost(job, small), _cost(job, large), strict=True):
-                yield Comparison(f"{name} {family}{unit}", "10 × a tenth of the size", tenfold, 10 * usual, 0.5)
+            yield tenfold(f"{name} {family}: states", _afresh(job, large), _afresh(job, small))
 
 
 def comparisons() -> Iterator[Comparison]:

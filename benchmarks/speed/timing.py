@@ -36,9 +36,9 @@ def seconds_of(job: Callable[[], object]) -> float:
 
 
 def tenfold(job: str, large: Callable[[], object], usual: Callable[[], object]) -> Comparison:
-    """Compare a job with itself at a tenth of the size. A ratio of 0.1 is growth in proportion."""
-    seconds, memory = best_seconds(large, usual, rounds=1), _peak_bytes(large) / _peak_bytes(usual)
-    return Comparison(f"{job} × 10 (memory × {memory:.1f})", "ours at the usual size", *seconds)
+    """Compare a job with ten of a tenth the size. A ratio of 1 is growth in proportion."""
+    (ours, once), memory = best_seconds(large, usual, rounds=1), _peak_bytes(large) / _peak_bytes(usual)
+    return Comparison(f"{job} × 10 (memory × {memory:.1f})", "ten of the usual size", ours, 10 * once)
 
 
 def _peak_bytes(job: Callable[[], object]) -> int:

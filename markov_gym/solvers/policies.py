@@ -1,6 +1,7 @@
 """From a policy as users write it to the process that it makes of a chain."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +18,7 @@ from markov_gym.solvers.model import Model, moves_of
 def process_of(chain: Chain, policy: ArrayLike) -> Model:
     if not isinstance(chain, FiniteChain | ContinuousChain):
         raise not_a_chain(chain)
-    table = real_array("policy", policy)
+    table = _as_numbers(chain, policy)
     if table.ndim not in (1, 2) or not 0 <= chain.n_states - len(table) <= chain.terminal.item(-1):
         raise _wrong_shape(chain, table)
     if len(table) < chain.n_states:  # the sink's row is never played, so any valid one will do
@@ -25,6 +26,23 @@ def process_of(chain: Chain, policy: ArrayLike) -> Model:
     if isinstance(chain, FiniteChain):
         return _finite_process(chain, table)
     return _continuous_process(chain, table)
+
+
+def _as_numbers(chain: Chain, policy: Any) -> Floats:
+    try:
+        return real_array("policy", policy)
+    except ValueError as error:
+        if hasattr(policy, "get_env"):
+            advice = "For a Stable-Baselines3 model, use markov_gym.sb3.evaluate_model."
+        elif hasattr(policy, "policy"):
+            advice = "Pass agent.policy(), or solution.policy."
+        elif callable(policy):
+            advice = "For a function of the state, use evaluate_callable."
+        elif isinstance(chain, FiniteChain) and not isinstance(chain.action_labels, range):
+            advice = "An action is its place in chain.action_labels."
+        else:
+            raise
+        raise ValueError(f"{str(error).rstrip('.')}. {advice}") from None
 
 
 def _finite_process(chain: FiniteChain, policy: Floats) -> Model:

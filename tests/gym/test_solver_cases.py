@@ -1,5 +1,7 @@
 """Tiny models of the kinds on which MDP tools hang or go wrong, with their right answers."""
 
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -126,3 +128,12 @@ def test_a_ring_stays_sparse(n):
     chain = FiniteChain.from_action_matrices([ring], np.eye(n, 1), discount=0.9)
     assert solve(chain).values == pytest.approx(0.9 ** (-np.arange(n) % n) / (1 - 0.9**n), abs=1e-6)
     assert solve(chain.with_discount(None)).gain[0] == pytest.approx(1 / n)
+
+
+@pytest.mark.parametrize(
+    ("policy", "advice"),
+    [(["stay"], "action_labels"), (lambda state: 0, "evaluate_callable"), (SimpleNamespace(policy=0), "agent.policy")],
+)
+def test_what_is_not_a_policy_gets_the_way_out(policy, advice):
+    with pytest.raises(ValueError, match=advice):
+        evaluate(FiniteChain([[[1.0]]], [[0.0]], action_labels=["stay"]), policy)
