@@ -18,7 +18,7 @@ _A = TypeVar("_A", bound=Array)
 
 def frozen(array: _A) -> _A:
     """The same array, made read-only."""
-    array.setflags(False)
+    array.setflags(write=False)
     return array
 
 
