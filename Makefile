@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+# The pinned versions have no builds for Python 3.15 and later, which take the newest.
+PINS := $(shell $(PYTHON) -c 'import sys; print("--constraint constraints.txt" * (sys.version_info < (3, 15)))')
+INSTALL := $(BIN)/pip install --quiet $(PINS)
 
 .PHONY: bench test lint speed
 
