@@ -291,10 +291,13 @@ def comparisons() -> Iterator[Comparison]:
     for average in (False, True):
         rows = [compare(name, build().with_discount(None if average else g)) for name, (build, g) in MODELS.items()]
         yield from rows
+        rows = [row for row in rows if row.peer_seconds < PATIENCE]  # the others have no ratio
         means = (
             statistics.geometric_mean(getattr(row, side) for row in rows) for side in ("our_seconds", "peer_seconds")
         )
         yield Comparison(f"solve, geometric mean, {'average' if average else 'discounted'}", "the best", *means, 2)
     command = [sys.executable, "-c", f"from {__name__} import million_states; million_states()"]
+    # A child inherits its parent's peak memory, so start it from a small one.
+    command = [sys.executable, "-c", "import subprocess, sys; subprocess.run(sys.argv[1:], check=True)", *command]
     seconds, gigabytes = map(float, subprocess.run(command, check=True, capture_output=True).stdout.split())
     yield Comparison(f"build, solve and step 1e6 states in {seconds:.1f} s: GB, not s", "the limit", gigabytes, 2, 1)

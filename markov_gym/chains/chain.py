@@ -124,7 +124,7 @@ class Chain:
 
 def named(kind: str, labels: Labels | None, count: int) -> Labels:
     """The labels of `count` states or actions: their numbers, unless others are given."""
-    if labels is None:
+    if labels is None or (isinstance(labels, range) and labels == range(count)):
         return range(count)
     labels = tuple(labels)
     if not set(map(type, labels)) <= {int, str}:  # the two kinds that files can hold

@@ -40,21 +40,22 @@ def pairs_of_outcomes(
     states: Integers, actions: Integers, targets: Integers, weights: Floats, payoffs: Floats, sign: float, n_states: int
 ) -> Pairs:
     """Gather outcomes, given in any order, into a row for each pair. Those that cannot happen are dropped."""
-    keys = states.astype(np.int64) * (int(actions.max()) + 1) + actions
-    places = keys * n_states + targets
-    if (places[1:] < places[:-1]).any():
-        order = np.argsort(places, kind="stable")
+    keys = states * np.int32(actions.max() + 1) + actions
+    if (keys[1:] < keys[:-1]).any() or ((targets[1:] < targets[:-1]) & (keys[1:] == keys[:-1])).any():
+        order = np.argsort(keys * np.int64(n_states) + targets, kind="stable")
         keys, states, actions = keys[order], states[order], actions[order]
         targets, weights, payoffs = targets[order], weights[order], payoffs[order]
     bounds = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
     starts, rewards, possible = bounds[:-1], _signed(payoffs, sign), weights != 0
     barring = rewards == -np.inf
-    if not possible.all():
+    if possible.all():
+        weights = weights.copy()
+    else:
         bounds = np.append(0, np.cumsum(possible))[bounds]
         barring &= possible | np.repeat(np.diff(bounds) == 0, np.diff(starts, append=len(keys)))
-        targets, rewards = targets[possible], rewards[possible]
+        targets, weights, rewards = targets[possible], weights[possible], rewards[possible]
     barred = np.logical_or.reduceat(barring, starts) if barring.any() else np.zeros(len(starts), bool)
-    rows = sparse.csr_array((weights[possible], targets, bounds.astype(np.int32)), (len(starts), n_states))
+    rows = sparse.csr_array((weights, targets, bounds.astype(np.int32)), (len(starts), n_states))
     return Pairs(states[starts], actions[starts], rows, rewards, True, barred)
 
 

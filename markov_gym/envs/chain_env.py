@@ -1,6 +1,8 @@
 """The Gymnasium env of a chain."""
 
+import functools
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -60,10 +62,14 @@ class ChainEnv(Simulator, gym.Env[int, Any]):
         dynamics, self.move = dynamics_of(self.chain, self.reward_noise)
         self.walker = record(**position | {"stream": np.uint64(position["stream"])})
         self.simulation = Pack(Simulation(dynamics, self.walker, trace))
-        self._step = entry_point(stepper(self.move), self.simulation, 0 if self._n_actions else 0.0)
         self._reset = entry_point(reset, self.simulation)
         self._masks, self._lacks = _mask_lists(self.chain) if isinstance(self.chain, FiniteChain) else ([], [])
         self.catch_up()
+
+    @functools.cached_property
+    def _step(self) -> Callable[..., tuple[int, float, bool]]:
+        """Compiled on first use, since an agent's fused loop never calls it."""
+        return entry_point(stepper(self.move), self.simulation, 0 if self._n_actions else 0.0)
 
     def catch_up(self) -> None:
         """Take note of steps that compiled code made on `simulation` directly."""

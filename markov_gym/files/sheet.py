@@ -149,7 +149,7 @@ def _frame(path: Path, header: Header, numeric: list[int], mark: str) -> Any:
             dtype={place: np.float64 if place in numeric else object for place in range(header.width)},
             keep_default_na=False,
             na_values={place: [""] for place in numeric},
-            skipinitialspace=True,
+            skipinitialspace=len(numeric) < header.width,  # it is slow, and numbers are read despite their padding
             encoding=_ENCODING,
         )
         return frame if frame.shape[1] == header.width else None
