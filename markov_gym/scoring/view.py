@@ -66,10 +66,6 @@ class View:
                     "be evaluated exactly. Leave that wrapper out, or score the run with RecordRegret."
                 )
 
-    @property
-    def changes_observations(self) -> bool:
-        return any(isinstance(layer, _ON_OBSERVATIONS) for layer in self.layers)
-
     def observations(self, states: Integers) -> list[Any]:
         values: list[Any] = states.tolist()
         for layer in reversed(self.layers):
