@@ -9,12 +9,12 @@ import pytest
 
 import markov_agents
 
-FOLDER = Path(__file__).parents[1] / "data" / "agents_format_1"
-SAVED = json.loads((FOLDER / "contents.json").read_text(encoding="utf-8"))
+FILES = sorted((Path(__file__).parents[1] / "data").glob("agents_format_*/*.npz"))
 
 
-@pytest.mark.parametrize("name", SAVED)
-def test_format_1_opens_and_carries_on(name):
-    agent = markov_agents.load(FOLDER / f"{name}.npz", gym.make(SAVED[name]["problem"]))
-    np.testing.assert_allclose(agent.policy()[..., :8], SAVED[name]["policy"], atol=1e-6)
-    assert agent.learn(200).steps == SAVED[name]["steps"] + 200
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_released_file_opens_and_carries_on(path):
+    saved = json.loads(path.with_name("contents.json").read_text(encoding="utf-8"))[path.stem]
+    agent = markov_agents.load(path, gym.make(saved["problem"]))
+    np.testing.assert_allclose(agent.policy()[..., :8], saved["policy"], atol=1e-6)
+    assert agent.learn(200).steps == saved["steps"] + 200
