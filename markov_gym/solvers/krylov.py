@@ -13,6 +13,7 @@ from markov_gym.arrays import Flags, Floats
 from markov_gym.compiled import compiled
 from markov_gym.solvers.elimination import scatter, substitute
 from markov_gym.solvers.model import Model, Rows
+from markov_gym.threads import one_thread
 
 RELAXATION = 0.65
 """The share of the dropped fill that is taken off the pivots: 0 is symmetric Gauss-Seidel, and 1 keeps row sums."""
@@ -83,11 +84,10 @@ class Splitting(NamedTuple):
 
 def gmres(apply: Callable[[Floats], Floats], known: Floats, reduction: float, most_steps: int) -> Floats | None:
     from scipy.sparse import linalg
-    from threadpoolctl import threadpool_limits
 
     n = len(known)
     restart = min(500, most_steps, max(30, 50_000_000 // n))
-    with threadpool_limits(1):
+    with one_thread():
         operator = linalg.LinearOperator((n, n), apply, dtype=np.float64)
         x, failed = linalg.gmres(operator, known, rtol=reduction, restart=restart, maxiter=most_steps // restart)
     return None if failed else x

@@ -125,7 +125,7 @@ def draw_chain(memory: Episodic, model: Model) -> None:
 
 @kernel
 def _break_stick(now: Record, model: Model, n_states: int, used: int, total: float) -> tuple[int, float]:
-    """Add the prior's share to a row, largest pieces mostly first (Sethuraman, 1994). Returns both new sums."""
+    """Add the prior's share to a row, each piece a Beta share of what is left. Returns `used` and `total` anew."""
     rest, last = _gamma(now, now.transition_prior), used + now.atoms - 1
     total += rest
     while rest > 0:
