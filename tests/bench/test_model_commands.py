@@ -130,3 +130,13 @@ def test_solve_says_where_an_episode_restarts(run):
     printed = run("solve", "model.csv", "--terminal", "home", "--initial", "far")
     assert "restarts in state far" in printed.splitlines()[1]
     assert "--initial names 'fra'" in run("solve", "model.csv", "--terminal", "home", "--initial", "fra", status=2)
+
+
+def test_a_failed_run_names_the_line_of_the_users_agent(capsys, tmp_path):
+    source = "class Broken:\n    def __init__(self, env, seed): pass\n    def act(self, state): return {}[state]\n"
+    (tmp_path / "broken.py").write_text(source + "    observe = policy = act\n")
+    words = ["--problem", "MarkovGym/Toymaker-v0", "--steps", "10", "--seeds", "1", "--workers", "1"]
+    with pytest.raises(SystemExit) as ending:
+        main(["bench", *words, "--agent", f"{tmp_path / 'broken.py'}:Broken", "--out", str(tmp_path / "out")])
+    assert ending.value.code == 1
+    assert "(broken.py, line 3)" in " ".join("".join(capsys.readouterr()).split())

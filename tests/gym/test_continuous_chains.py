@@ -139,3 +139,8 @@ def test_bad_knots_are_named(controls, terminal, message):
 def test_points_out_of_range_are_refused(state, control):
     with pytest.raises(ValueError, match="must be"):
         ContinuousChain(2, coin, flat).rewards_at(state, control)
+
+
+def test_a_scalar_function_that_is_called_with_an_array_is_explained():
+    with pytest.raises(ValueError, match="With vectorized=True, cost gets an array"):
+        ContinuousChain(1, lambda s, v: {0: 1.0}, cost=lambda s, v: max(0, v - 0.5), vectorized=True)
